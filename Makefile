@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PACKAGE_FILES = $(shell find daemon detectors forecasters -type f -not -path '*/__pycache__/*' | sort)
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: demo test integration stress bench lint install
+
+demo: install
+	tidegauge demo
+
+test: install .venv/extra-test
+	pytest -q -n auto tests --ignore tests/integration --ignore tests/stress
+	pytest -q --doctest-modules --pyargs tidegauge
+
+integration: install .venv/extra-test .venv/extra-integration
+	tests/integration/install-servers
+	pytest -q tests/integration
+
+stress: install .venv/extra-test
+	pytest -q -s tests/stress
+
+bench: install .venv/extra-bench
+	python -m benchmarks
+
+lint: install .venv/extra-lint
+	ruff check .
+	ruff format --check .
+	mypy -p tidegauge
+
+# A strict editable install links each file, which lets mypy find the package but must be redone when files come or go.
+EDITABLE := $(BIN)/pip install --quiet --config-settings editable_mode=strict --editable
+
+install: .venv/dependencies
+	@echo $(PACKAGE_FILES) | cmp -s - .venv/linked || { $(EDITABLE) . --no-deps && echo $(PACKAGE_FILES) > .venv/linked; }
+
+.venv/dependencies: pyproject.toml
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(EDITABLE) .
+	touch $@
+
+.venv/extra-%: .venv/dependencies
+	$(EDITABLE) '.[$*]'
+	touch $@

@@ -1,0 +1,1 @@
+"""Streaming forecasts and anomaly alerts for time series."""

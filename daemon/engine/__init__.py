@@ -1,0 +1,1 @@
+"""The one path from samples to verdicts. No I/O and no clock."""

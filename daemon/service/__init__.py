@@ -1,0 +1,1 @@
+"""The running daemon: HTTP, scheduler and life cycle."""

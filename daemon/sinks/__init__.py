@@ -1,0 +1,1 @@
+"""Results and alerts, turned into what other programs read."""

@@ -43,20 +43,20 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """Compile a function that kernels call. It counts no references, so it can neither allocate nor return arrays."""
-    return cast(Function, numba.njit(forceinline=True, no_cfunc_wrapper=True, _nrt=False, **_OPTIONS)(function))
+    """Compile a function into each kernel that calls it."""
+    return cast(Function, numba.njit(forceinline=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
 
 
 def subroutine(function: Function) -> Function:
-    """Compile a function that kernels call rarely. It stays out of their loops, and may allocate."""
-    return cast(Function, numba.njit(no_cfunc_wrapper=True, _nrt=True, **_OPTIONS)(function))
+    """Compile a function that kernels call rarely. It stays out of their loops."""
+    return cast(Function, numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function))
 
 
 @cache
 def entry_point(function: Any, signature: Any) -> Any:
     """Compile an `inlined` function on its own, so that kernels can call it by its `address`."""
     with _cache_folder(function.py_func, str(signature)) as cached:
-        return numba.cfunc(signature, cache=cached, error_model="numpy", _nrt=False)(function.py_func)
+        return numba.cfunc(signature, cache=cached, error_model="numpy")(function.py_func)
 
 
 @contextmanager

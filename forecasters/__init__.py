@@ -1,8 +1,26 @@
 """Online forecasters, one module per method."""
 
+from tidegauge.forecasters.ar import AR
 from tidegauge.forecasters.base import Forecaster
+from tidegauge.forecasters.holt import Holt
+from tidegauge.forecasters.last_value import LastValue
+from tidegauge.forecasters.linear_trend import LinearTrend
+from tidegauge.forecasters.moving_average import MovingAverage
+from tidegauge.forecasters.seasonal_naive import SeasonalNaive
 from tidegauge.forecasters.ses import SES
 
-FORECASTERS: dict[str, type[Forecaster]] = {model.name: model for model in (SES,)}
+FORECASTERS: dict[str, type[Forecaster]] = {
+    model.name: model for model in (SES, Holt, AR, LastValue, SeasonalNaive, MovingAverage, LinearTrend)
+}
 
-__all__ = ["FORECASTERS", "SES", "Forecaster"]
+__all__ = [
+    "AR",
+    "FORECASTERS",
+    "SES",
+    "Forecaster",
+    "Holt",
+    "LastValue",
+    "LinearTrend",
+    "MovingAverage",
+    "SeasonalNaive",
+]

@@ -1,15 +1,24 @@
 """What every forecaster is, and how kernels call one."""
 
+import math
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from datetime import UTC, datetime
+from functools import cached_property
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numba
 import numpy as np
 from numba import types
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from tidegauge.compiler import Record, inlined
 from tidegauge.model import Model, call_for_effect, call_for_float, record, state_address
+
+if TYPE_CHECKING:
+    from tidegauge.forecasters.stream import Stream
+
+MAX_HORIZON = 10_000_000
 
 MOMENT = record(
     ("time", "f8"),  # Unix seconds
@@ -32,6 +41,9 @@ class Forecaster(Model):
     - `learn(moment, value)`: takes in one finite value, in constant time.
     - `shift(amount)`: the series has moved by this much for good.
     - `project(moments, bands, count)`: fills one band for each of the ascending moments. Changes nothing.
+
+    The methods run those kernels on one series of the object's own. Samples that come with no time are consecutive
+    steps, one second apart unless earlier times have set another step.
     """
 
     signatures: ClassVar = {
@@ -40,6 +52,79 @@ class Forecaster(Model):
         "shift": (types.void, types.float64),
         "project": (types.void, types.CPointer(_MOMENT), types.CPointer(_BAND), types.int64),
     }
+
+    def learn_one(self, y: float | None, time: float | datetime | None = None) -> None:
+        """Take in a value at a time in Unix seconds or as a datetime. NaN or None skips a step."""
+        stream = self._stream
+        seconds = math.nan if time is None else _seconds(time)
+        if not stream.learn_one(stream.cursor, math.nan if y is None else y, seconds):
+            raise stream.out_of_order(seconds)
+
+    def learn_many(self, values: ArrayLike, times: ArrayLike | None = None) -> NDArray[np.float64]:
+        """Take in values in order, and return the forecast that was made just before each."""
+        samples = np.ascontiguousarray(values, np.float64)
+        seconds = np.empty(0) if times is None else _all_seconds(np.asarray(times))
+        if samples.ndim != 1:
+            raise ValueError(f"values must be one series, not an array of shape {samples.shape}")
+        if times is not None and seconds.shape != samples.shape:
+            raise ValueError(f"there are {len(samples)} values but {seconds.size} times")
+        return self._stream.learn_many(samples, seconds)
+
+    def forecast(self, horizon: int) -> list[float]:
+        """The expected value at each of the next `horizon` steps."""
+        stream = self._stream
+        return stream.forecast(stream.cursor, _checked(horizon))
+
+    def forecast_interval(self, horizon: int) -> list[tuple[float, float]]:
+        """The lower and upper bound of a 95% prediction interval at each of the next `horizon` steps."""
+        return self._stream.bands(_checked(horizon))[["lower", "upper"]].tolist()
+
+    @property
+    def state(self) -> Record:
+        """What has been learnt of the object's own series."""
+        return self._stream.states[0]
+
+    def require_between(self, parameter: str, lowest: float, highest: float, whole: bool = False) -> None:
+        value = getattr(self, parameter)
+        if (
+            isinstance(value, bool)
+            or not isinstance(value, Integral if whole else Real)
+            or not lowest <= float(value) <= highest
+        ):
+            kind = "a whole number" if whole else "a number"
+            raise ValueError(f"{self.name}: {parameter} must be {kind} from {lowest:g} to {highest:g}, not {value!r}")
+        setattr(self, parameter, int(float(value)) if whole else float(value))
+
+    @cached_property
+    def _stream(self) -> "Stream":
+        from tidegauge.forecasters.stream import Stream  # it imports this module
+
+        return Stream(self, self.__dict__.pop("_saved", None))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A stream holds addresses, so copies and pickles carry only its data."""
+        members = dict(self.__dict__)
+        if stream := members.pop("_stream", None):
+            members["_saved"] = stream.states.copy(), stream.cursor.copy()
+        return members
+
+
+def _checked(horizon: int) -> int:
+    if not 0 <= horizon <= MAX_HORIZON or horizon % 1:
+        raise ValueError(f"horizon must be a whole number of steps from 0 to {MAX_HORIZON:,}, not {horizon!r}")
+    return horizon
+
+
+def _seconds(time: float | datetime) -> float:
+    if isinstance(time, datetime):
+        return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+    return float(_all_seconds(np.asarray(time))[0]) if isinstance(time, np.datetime64) else time
+
+
+def _all_seconds(times: NDArray[Any]) -> NDArray[np.float64]:
+    if times.dtype.kind == "M":
+        times = (times.astype("datetime64[us]") - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    return np.ascontiguousarray([_seconds(time) for time in times] if times.dtype == object else times, np.float64)
 
 
 @inlined

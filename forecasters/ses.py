@@ -9,7 +9,13 @@ from numba import carray
 
 from tidegauge.compiler import Pointer, Record, inlined
 from tidegauge.forecasters.base import Forecaster
+from tidegauge.forecasters.interval import ERRORS, count_error, fill_band
 from tidegauge.model import record
+
+
+@inlined
+def _growth(constants: Record, moment: Record) -> float:
+    return 1 + constants.alpha**2 * max(moment.ahead - 1, 0)
 
 
 @inlined
@@ -19,13 +25,9 @@ def _predict(constants: Record, state: Record, moment: Record) -> float:
 
 @inlined
 def _learn(constants: Record, state: Record, moment: Record, value: float) -> None:
-    if state.seen:
-        error = value - state.level
-        state.level += constants.alpha * error
-        state.variance += (error * error - state.variance) / min(state.seen, 200)
-    else:
-        state.level = value
-    state.seen += 1
+    error = value - state.level
+    state.level += constants.alpha * error if state.seen else error
+    count_error(state, error, _growth(constants, moment))
 
 
 @inlined
@@ -36,20 +38,28 @@ def _shift(constants: Record, state: Record, amount: float) -> None:
 @inlined
 def _project(constants: Record, state: Record, moments: Pointer, bands: Pointer, count: int) -> None:
     for i in range(count):
-        moment, band = carray(moments, count)[i], carray(bands, count)[i]
-        half = 1.96 * math.sqrt(state.variance * (1 + constants.alpha**2 * max(moment.ahead - 1, 0)))
-        band.expected = _predict(constants, state, moment)
-        band.lower, band.upper = band.expected - half, band.expected + half
+        moment = carray(moments, count)[i]
+        fill_band(carray(bands, count)[i], state, _predict(constants, state, moment), _growth(constants, moment))
 
 
 @dataclass
 class SES(Forecaster):
-    """Single exponential smoothing."""
+    """Single exponential smoothing. The level starts at the first value and takes up `alpha` of each error.
+
+    >>> model = SES(alpha=0.5)
+    >>> model.learn_many([10, 12, 11, 15]).tolist()
+    [nan, 10.0, 11.0, 11.0]
+    >>> model.forecast(2)
+    [13.0, 13.0]
+    """
 
     alpha: float = 0.2
 
     name: ClassVar = "ses"
     predict, learn, shift, project = _predict, _learn, _shift, _project
 
+    def __post_init__(self) -> None:
+        self.require_between("alpha", 0, 1)
+
     def layout(self) -> np.dtype[Any]:
-        return record(("seen", "i8"), ("level", "f8"), ("variance", "f8"))
+        return record(*ERRORS, ("level", "f8"))

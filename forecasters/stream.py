@@ -1,0 +1,124 @@
+"""One series outside the engine: keeps its time and step, and calls a forecaster's kernels as the engine would."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from tidegauge.compiler import Record, inlined, kernel
+from tidegauge.forecasters.base import BAND, MOMENT, Forecaster, learn, predict, project
+from tidegauge.model import LINK, record
+
+_CURSOR = record(
+    ("link", LINK),
+    ("moment", MOMENT),  # of the newest sample, learnt or missing
+    ("samples", "i8"),
+    ("skipped", "f8"),  # steps from the last sample learnt to the newest
+    ("gap", "f8"),  # seconds between the last two samples
+    ("repeats", "i8"),  # gaps in a row of about that length
+    ("agreeing", "f8"),  # gaps in the mean that is the step
+)
+_SAME_STEP = 0.15  # months, and jittered scrapes, differ by less
+_LONGER_STEP = 8  # equal gaps in a row that are a new step, not missing samples
+
+
+@inlined
+def _advance(cursor: Record, time: float) -> bool:
+    """Move to this time, or by one step if it is NaN. Refuses to go back."""
+    moment = cursor.moment
+    if math.isnan(time):
+        moment.step = moment.step or 1.0
+        time, steps = moment.time + moment.step if cursor.samples else 0.0, 1.0
+    elif math.isinf(time) or (cursor.samples and time <= moment.time):
+        return False
+    elif cursor.samples:
+        gap = time - moment.time
+        cursor.repeats = cursor.repeats + 1 if abs(gap - cursor.gap) <= _SAME_STEP * gap else 1
+        if abs(gap - moment.step) <= _SAME_STEP * moment.step:
+            cursor.agreeing += 1
+            moment.step += (gap - moment.step) / cursor.agreeing
+        elif not moment.step or cursor.repeats >= (2 if gap < moment.step else _LONGER_STEP):
+            moment.step, cursor.agreeing = gap, 1.0
+        cursor.gap, steps = gap, max(np.rint(gap / moment.step), 1.0)
+    else:
+        steps = 1.0
+    cursor.samples += 1
+    moment.time = moment.clock = time
+    moment.ahead, moment.trust = cursor.skipped + steps, 1.0
+    return True
+
+
+@inlined
+def _take(cursor: Record, value: float) -> None:
+    if math.isfinite(value):
+        learn(cursor.link, 0, cursor.moment, value)
+        cursor.skipped = 0.0
+    else:
+        cursor.skipped = cursor.moment.ahead
+
+
+@kernel
+def _learn_one(cursors: NDArray[Any], value: float, time: float) -> bool:
+    if not _advance(cursors[0], time):
+        return False
+    _take(cursors[0], value)
+    return True
+
+
+@kernel
+def _learn_many(cursors: NDArray[Any], values: NDArray[Any], times: NDArray[Any], expected: NDArray[Any]) -> int:
+    cursor = cursors[0]
+    for i in range(len(values)):
+        if not _advance(cursor, times[i] if len(times) else math.nan):
+            return i
+        expected[i] = predict(cursor.link, 0, cursor.moment)
+        _take(cursor, values[i])
+    return len(values)
+
+
+@kernel
+def _bands(cursors: NDArray[Any], horizon: int) -> NDArray[Any]:
+    cursor = cursors[0]
+    moments, bands = np.empty(horizon, MOMENT), np.empty(horizon, BAND)
+    for i in range(horizon):
+        moments[i] = cursor.moment
+        moments[i].time = moments[i].clock = cursor.moment.time + (i + 1) * cursor.moment.step
+        moments[i].ahead = cursor.skipped + i + 1
+    project(cursor.link, 0, moments, bands)
+    return bands
+
+
+@kernel
+def _forecast(cursors: NDArray[Any], horizon: int) -> list[float]:
+    return [band.expected for band in _bands(cursors, horizon)]
+
+
+def _bound(function: Any, *arguments: Any) -> Callable[..., Any]:
+    """The compiled function itself. Choosing it by argument types on each call costs more than a sample does."""
+    return function.compile((numba.from_dtype(_CURSOR)[::1], *arguments))
+
+
+class Stream:
+    def __init__(self, model: Forecaster, saved: tuple[NDArray[Any], NDArray[Any]] | None = None) -> None:
+        self.states, self.cursor = np.zeros(1, model.layout()), np.zeros(1, _CURSOR)
+        if saved:
+            self.states[:], self.cursor[:] = saved
+        self.cursor["link"] = model.link(self.states)
+        self.learn_one = _bound(_learn_one, numba.float64, numba.float64)
+        self.forecast = _bound(_forecast, numba.int64)
+
+    def learn_many(self, values: NDArray[np.float64], times: NDArray[np.float64]) -> NDArray[np.float64]:
+        expected = np.empty(len(values))
+        taken = _learn_many(self.cursor, values, times, expected)
+        if taken < len(values):
+            raise self.out_of_order(times[taken])
+        return expected
+
+    def bands(self, horizon: int) -> NDArray[Any]:
+        return _bands(self.cursor, horizon)
+
+    def out_of_order(self, time: float) -> ValueError:
+        return ValueError(f"times must be finite and increase, but {time} follows {self.cursor['moment']['time'][0]}")

@@ -1,0 +1,293 @@
+"""Sixteen numbers that a kernel treats as one value, which LLVM maps to the vector registers of any processor.
+
+The loop vectoriser cannot do this for us: without fastmath it refuses float minima and sums, and it never writes a
+sorting network. Here the order of operations is fixed, so results do not depend on the machine.
+
+Lanes support `+ - * / & | >>` and comparisons, with each other or with a number, which takes the lanes' type.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+Lanes: TypeAlias = Any
+WIDTH = 16
+BFLOAT = np.dtype(np.int16)
+"""Arrays of this type hold the upper halves of float32s: the same range, good to 0.4%. Loads and stores convert."""
+
+_INDEX = ir.IntType(32)
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    def __init__(self, element: Any) -> None:
+        self.element = element
+        super().__init__(f"Lanes({element})")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: _LanesType) -> None:
+        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.element).get_value_type(), WIDTH))
+
+
+_MASK = _LanesType(types.boolean)
+
+
+def _primitive(returns: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Make a function for kernels of `emit(context, builder, types, *values)`, whose type is `returns(*types)`."""
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def typer(typing_context: Any, *kinds: Any) -> Any:
+            kinds = tuple(map(types.unliteral, kinds))
+
+            def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+                return emit(context, builder, kinds, *cgutils.unpack_tuple(builder, values[0]))
+
+            return returns(*kinds)(types.StarArgTuple.from_types(kinds)), generate
+
+        typer.__name__, typer.__doc__ = emit.__name__, emit.__doc__
+        return intrinsic(typer)
+
+    return define
+
+
+def _shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INDEX, WIDTH), list(order)))
+
+
+def _as_lanes(context: Any, builder: Any, value: Any, kind: Any, wanted: _LanesType) -> Any:
+    if isinstance(kind, _LanesType):
+        return value
+    blank = context.get_value_type(wanted)(ir.Undefined)
+    first = builder.insert_element(blank, context.cast(builder, value, kind, wanted.element), _INDEX(0))
+    return _shuffle(builder, first, blank, [0] * WIDTH)
+
+
+def _common(*kinds: Any) -> Any:
+    lanes = {kind for kind in kinds if isinstance(kind, _LanesType)}
+    return lanes.pop() if len(lanes) == 1 else None
+
+
+def _operands(context: Any, builder: Any, kinds: Any, *values: Any) -> list[Any]:
+    return [_as_lanes(context, builder, *pair, _common(*kinds)) for pair in zip(values, kinds, strict=True)]
+
+
+def _is_float(value: Any) -> bool:
+    return not isinstance(getattr(value.type, "element", value.type), ir.IntType)
+
+
+def _compare(builder: Any, symbol: str, left: Any, right: Any) -> Any:
+    return (builder.fcmp_ordered if _is_float(left) else builder.icmp_unsigned)(symbol, left, right)
+
+
+def _least(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(_compare(builder, "<", left, right), left, right)
+
+
+def _greatest(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(_compare(builder, ">", left, right), left, right)
+
+
+def _arithmetic(name: str) -> Callable[..., Any]:
+    return lambda builder, left, right: getattr(builder, "f" * _is_float(left) + name)(left, right)
+
+
+def _binary(function: Any, emit: Callable[..., Any], returned: Any = None) -> None:
+    type_callable(function)(
+        lambda context: lambda left, right: _common(left, right) and (returned or _common(left, right))
+    )
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return emit(builder, *_operands(context, builder, signature.args, *values))
+
+    for kinds in (_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType):
+        lower_builtin(function, *kinds)(generate)
+
+
+for _name, _instruction in {"add": "add", "sub": "sub", "mul": "mul", "truediv": "div", "rshift": "lshr"}.items():
+    _binary(getattr(operator, _name), _arithmetic(_instruction))
+    _binary(getattr(operator, f"i{_name}"), _arithmetic(_instruction))
+for _name in "and_", "or_":
+    _binary(getattr(operator, _name), _arithmetic(_name))
+for _name, _symbol in {"lt": "<", "le": "<=", "eq": "==", "gt": ">"}.items():
+    _binary(getattr(operator, _name), lambda builder, *pair, symbol=_symbol: _compare(builder, symbol, *pair), _MASK)
+
+
+@_primitive(_common)
+def least(context: Any, builder: Any, kinds: Any, left: Any, right: Any) -> Any:
+    return _least(builder, *_operands(context, builder, kinds, left, right))
+
+
+@_primitive(_common)
+def greatest(context: Any, builder: Any, kinds: Any, left: Any, right: Any) -> Any:
+    return _greatest(builder, *_operands(context, builder, kinds, left, right))
+
+
+@_primitive(lambda mask, *choices: _common(*choices))
+def where(context: Any, builder: Any, kinds: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
+    return builder.select(mask, *_operands(context, builder, kinds[1:], chosen, otherwise))
+
+
+@_primitive(_LanesType)
+def repeated(context: Any, builder: Any, kinds: Any, number: Any) -> Any:
+    """The number in every lane. Whole numbers in lanes are unsigned."""
+    return _as_lanes(context, builder, number, kinds[0], _LanesType(kinds[0]))
+
+
+@_primitive(lambda like: like)
+def lane_numbers(context: Any, builder: Any, kinds: Any, like: Any) -> Any:
+    """0 to 15, in lanes of the argument's type."""
+    return like.type(list(range(WIDTH)))
+
+
+@_primitive(lambda lanes, position: lanes.element)
+def lane(context: Any, builder: Any, kinds: Any, lanes: Any, position: Any) -> Any:
+    return builder.extract_element(lanes, position)
+
+
+@_primitive(_common)
+def preceding(context: Any, builder: Any, kinds: Any, earlier: Any, lanes: Any) -> Any:
+    """What comes before each lane: the last of `earlier`, then the first fifteen of `lanes`."""
+    return _shuffle(builder, earlier, lanes, range(WIDTH - 1, 2 * WIDTH - 1))
+
+
+@_primitive(lambda lanes: lanes)
+def square_root(context: Any, builder: Any, kinds: Any, lanes: Any) -> Any:
+    name = f"llvm.sqrt.v{WIDTH}f{kinds[0].element.bitwidth}"
+    root = cgutils.get_or_insert_function(builder.module, ir.FunctionType(lanes.type, [lanes.type]), name)
+    return builder.call(root, [lanes])
+
+
+def _twin(lanes: _LanesType) -> _LanesType:
+    family = "uint" if isinstance(lanes.element, types.Float) else "float"
+    return _LanesType(getattr(types, f"{family}{lanes.element.bitwidth}"))
+
+
+@_primitive(_twin)
+def reinterpreted(context: Any, builder: Any, kinds: Any, lanes: Any) -> Any:
+    """The bits of floats as whole numbers, or the reverse. Floats that are not negative keep their order."""
+    return builder.bitcast(lanes, context.get_value_type(_twin(kinds[0])))
+
+
+@_primitive(lambda mask: types.uint16)
+def to_bits(context: Any, builder: Any, kinds: Any, mask: Any) -> Any:
+    return builder.bitcast(mask, ir.IntType(WIDTH))
+
+
+@_primitive(lambda bits: _MASK)
+def to_mask(context: Any, builder: Any, kinds: Any, bits: Any) -> Any:
+    return builder.bitcast(context.cast(builder, bits, kinds[0], types.uint16), context.get_value_type(_MASK))
+
+
+@_primitive(lambda mask: types.int64)
+def count(context: Any, builder: Any, kinds: Any, mask: Any) -> Any:
+    return builder.ctpop(builder.zext(builder.bitcast(mask, ir.IntType(WIDTH)), ir.IntType(64)))
+
+
+def _partners(builder: Any, lanes: Any, flipped: int) -> Any:
+    return _shuffle(builder, lanes, lanes, (position ^ flipped for position in range(WIDTH)))
+
+
+def _reduction(combine: Callable[..., Any]) -> Any:
+    def reduce(context: Any, builder: Any, kinds: Any, lanes: Any) -> Any:
+        for flipped in 8, 4, 2, 1:
+            lanes = combine(builder, lanes, _partners(builder, lanes, flipped))
+        return builder.extract_element(lanes, _INDEX(0))
+
+    return _primitive(lambda lanes: lanes.element)(reduce)
+
+
+lowest, highest, total = _reduction(_least), _reduction(_greatest), _reduction(_arithmetic("add"))
+
+
+def _exchange(builder: Any, lanes: Any, *stages: int) -> Any:
+    """Stages of Batcher's bitonic network: each orders the pairs of lanes whose numbers differ in the given bits."""
+    for flipped in stages:
+        other = _partners(builder, lanes, flipped)
+        order = (position + WIDTH * (position ^ flipped < position) for position in range(WIDTH))
+        lanes = _shuffle(builder, _least(builder, lanes, other), _greatest(builder, lanes, other), order)
+    return lanes
+
+
+@_primitive(_common)
+def sorted_least(context: Any, builder: Any, kinds: Any, *groups: Any) -> Any:
+    """The sixteen smallest numbers of all the arguments, ascending."""
+    best, *others = (_exchange(builder, lanes, 1, 3, 1, 7, 2, 1, 15, 4, 2, 1) for lanes in groups)
+    for other in others:
+        best = _exchange(builder, _least(builder, best, _partners(builder, other, WIDTH - 1)), 8, 4, 2, 1)
+    return best
+
+
+def _loaded(array: Any, *_: Any) -> Any:
+    return types.float32 if array.dtype == types.int16 else array.dtype
+
+
+def _address(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> Any:
+    several = isinstance(kinds[1], types.BaseTuple)
+    pairs = zip(cgutils.unpack_tuple(builder, index), kinds[1], strict=True) if several else [(index, kinds[1])]
+    indices = [context.cast(builder, *pair, types.intp) for pair in pairs]
+    return cgutils.get_item_pointer(
+        context, builder, kinds[0], context.make_array(kinds[0])(context, builder, array), indices
+    )
+
+
+def _alike(value: Any, element: Any) -> Any:
+    return ir.VectorType(element, WIDTH) if isinstance(value.type, ir.VectorType) else element
+
+
+def _decode(builder: Any, array: Any, stored: Any) -> Any:
+    if array.dtype != types.int16:
+        return stored
+    whole = _alike(stored, _INDEX)
+    return builder.bitcast(builder.shl(builder.zext(stored, whole), whole(16)), _alike(stored, ir.FloatType()))
+
+
+def _encode(context: Any, builder: Any, array: Any, number: Any, kind: Any) -> Any:
+    number = context.cast(builder, number, kind, _loaded(array))
+    if array.dtype != types.int16:
+        return number
+    nearest = builder.add(builder.bitcast(number, _INDEX), _INDEX(0x8000))
+    return builder.trunc(builder.lshr(nearest, _INDEX(16)), ir.IntType(16))
+
+
+@_primitive(lambda array, index: _LanesType(_loaded(array)))
+def load(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> Any:
+    """Sixteen elements, from this index on. As everywhere here, the index is not checked."""
+    first = _address(context, builder, kinds, array, index)
+    pointer = builder.bitcast(first, ir.VectorType(context.get_data_type(kinds[0].dtype), WIDTH).as_pointer())
+    return _decode(builder, kinds[0], builder.load(pointer, align=1))
+
+
+@_primitive(lambda array, index, lanes: types.void)
+def store(context: Any, builder: Any, kinds: Any, array: Any, index: Any, lanes: Any) -> Any:
+    if kinds[2].element != kinds[0].dtype:
+        raise TypeError(f"cannot store {kinds[2]} in {kinds[0]}")
+    pointer = builder.bitcast(_address(context, builder, kinds, array, index), lanes.type.as_pointer())
+    builder.store(lanes, pointer, align=1)
+    return context.get_dummy_value()
+
+
+@_primitive(_loaded)
+def read(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> Any:
+    """One element."""
+    return _decode(builder, kinds[0], builder.load(_address(context, builder, kinds, array, index)))
+
+
+@_primitive(lambda array, index, number: types.void)
+def write(context: Any, builder: Any, kinds: Any, array: Any, index: Any, number: Any) -> Any:
+    builder.store(
+        _encode(context, builder, kinds[0], number, kinds[2]), _address(context, builder, kinds, array, index)
+    )
+    return context.get_dummy_value()
+
+
+@_primitive(_loaded)
+def rounded(context: Any, builder: Any, kinds: Any, array: Any, number: Any) -> Any:
+    """The number as it would be read back from the array."""
+    return _decode(builder, kinds[0], _encode(context, builder, kinds[0], number, kinds[1]))

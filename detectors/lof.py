@@ -1,0 +1,172 @@
+"""Local outlier factor (Breunig, Kriegel, Ng and Sander, 2000), of a new point against reference points.
+
+    reach(p) = mean over p's k neighbours o of max(distance(p, o), radius(o)), where radius(o) is o's k-th distance
+    LOF(p)   = reach(p) * mean over the same o of 1 / reach(o)
+
+Neighbours are found by brute force. A candidate is one whole number, its key: the bits of its squared distance with
+the last few replaced by its index. Sorting keys thus sorts by distance, breaks ties, and says who the neighbours are.
+"""
+
+import math
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tidegauge.compiler import Pointer, Record, inlined, subroutine
+from tidegauge.detectors import lanes
+from tidegauge.detectors.base import MAX_STATISTIC, Detector, bounded
+from tidegauge.detectors.lanes import WIDTH, Lanes, greatest, lane, least, load, read, reinterpreted, rounded, write
+from tidegauge.detectors.refitting import RefittingDetector, begin_refit, dimensions_of, remember
+from tidegauge.model import record
+
+_TINY_REACH = 1e-10  # added as in scikit-learn and PyOD, so that duplicates have a finite density
+
+
+@inlined
+def _zeros(state: Record) -> Lanes:
+    return lanes.repeated(rounded(state.references, 0.0))
+
+
+@inlined
+def _nearest(constants: Record, state: Record, point: Pointer, floor: int) -> tuple[Lanes, int]:
+    """The smallest keys from `floor` up, ascending, and how many of them are sure: at least three.
+
+    Only the three smallest of each lane are sorted. Those below every lane's fourth are the true smallest.
+    """
+    references = state.references
+    blank = reinterpreted(_zeros(state))
+    indices = lanes.lane_numbers(blank)
+    first = second = third = fourth = blank - 1
+    for start in range(0, state.fitted, WIDTH):
+        squares = _zeros(state)
+        for dimension in range(dimensions_of(constants, state)):
+            coordinate = rounded(references, bounded(references, point[dimension]))
+            difference = load(references, (dimension, start)) - coordinate
+            squares = squares + difference * difference if dimension else difference * difference
+        # Keys below the floor wrap round to the top.
+        keys = (reinterpreted(squares) & -references.shape[1] | indices) - floor
+        first, keys = least(first, keys), greatest(first, keys)
+        second, keys = least(second, keys), greatest(second, keys)
+        third, keys = least(third, keys), greatest(third, keys)
+        fourth = least(fourth, keys)
+        indices += WIDTH
+    keys = lanes.sorted_least(first, second, third)
+    return keys + floor, lanes.count(keys < lanes.lowest(fourth))
+
+
+@inlined
+def _distances(state: Record, keys: Lanes) -> Lanes:
+    return lanes.square_root(reinterpreted(keys & -state.references.shape[1]))
+
+
+@inlined
+def _indices(state: Record, keys: Lanes) -> Lanes:
+    return keys & (state.references.shape[1] - 1)
+
+
+@inlined
+def _floored(constants: Record, reach: float) -> float:
+    return max(reach, constants.resolution) + _TINY_REACH
+
+
+@inlined
+def _score(constants: Record, state: Record, point: Pointer) -> float:
+    if state.fitted == 0:
+        return math.nan
+    k = min(constants.neighbours, state.fitted - 1)
+    reach = density = rounded(state.references, 0.0)
+    found, floor = 0, np.uint64(0)
+    while found < k:
+        keys, sure = _nearest(constants, state, point, floor)
+        distances, indices, taken = _distances(state, keys), _indices(state, keys), min(sure, k - found)
+        for i in range(taken):
+            reach += max(lane(distances, i), read(state.radius, lane(indices, i)))
+            density += read(state.density, lane(indices, i))
+        found, floor = found + taken, lane(keys, taken - 1) + np.uint64(1)
+    return min(_floored(constants, reach / k) * density / k, MAX_STATISTIC) / constants.threshold
+
+
+@subroutine
+def _refit(constants: Record, state: Record) -> None:
+    references, count = state.references, state.fitted
+    for dimension in range(dimensions_of(constants, state)):
+        for i in range(references.shape[1]):
+            write(references, (dimension, i), read(state.recent, (i, dimension)) if i < count else math.inf)
+
+    # A point finds itself too, so it looks for one neighbour more.
+    k = min(constants.neighbours, count - 1)
+    neighbours = np.empty((count, k + 1 + WIDTH), type(lane(reinterpreted(_zeros(state)), 0)))
+    distances = np.empty((count, k + 1 + WIDTH), type(lane(_zeros(state), 0)))
+    point = np.empty(state.recent.shape[1])
+    for i in range(count):
+        for dimension in range(dimensions_of(constants, state)):
+            point[dimension] = read(references, (dimension, i))
+        found, floor = 0, np.uint64(0)
+        while found <= k:
+            keys, sure = _nearest(constants, state, point, floor)
+            lanes.store(neighbours, (i, found), _indices(state, keys))
+            lanes.store(distances, (i, found), _distances(state, keys))
+            found, floor = found + sure, lane(keys, sure - 1) + np.uint64(1)
+        write(state.radius, i, read(distances, (i, k)))
+
+    # The first found is the point itself or its duplicate, which has the same radius.
+    for i in range(count):
+        reach = rounded(references, 0.0)
+        for j in range(1, k + 1):
+            reach += max(read(distances, (i, j)), read(state.radius, read(neighbours, (i, j))))
+        write(state.density, i, 1 / _floored(constants, reach / k))
+
+
+@inlined
+def _learn(constants: Record, state: Record, point: Pointer, seed: int) -> None:
+    if remember(constants, state, point, seed):
+        begin_refit(constants, state, seed)
+        _refit(constants, state)
+
+
+@dataclass
+class LOF(RefittingDetector):
+    """How much sparser a point's surroundings are than those of its nearest `neighbours`, over `threshold`.
+
+    The reference points are the last `window` points as of the latest refit, or a random `references` of them.
+    Points closer together than `resolution` count as that far apart.
+
+    >>> detector = LOF(window=100, neighbours=5)
+    >>> detector.learn_many([(x, x) for x in range(100)])
+    >>> detector.score_one((50, 51)) < 1 < detector.score_one((40, 60))
+    True
+    """
+
+    _: KW_ONLY
+    threshold: float = 1.5
+    neighbours: int = 20
+    references: int | None = None
+
+    name: ClassVar = "lof"
+    score, learn = _score, _learn
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.references = self.window if self.references is None else self.references
+        self._require_count("references", 2, min(self.window, 8192))
+        self._require_count("neighbours", 1, self.kept - 1)
+
+    @classmethod
+    def for_engine(cls, dimensions: int, **parameters: Any) -> Detector:
+        window = parameters.get("window", cls.window)
+        references = min(128, window) if isinstance(window, int) else None
+        return super().for_engine(dimensions, **{"neighbours": 10, "references": references, **parameters})
+
+    @property
+    def kept(self) -> int:
+        return self.references or self.window
+
+    def layout(self) -> np.dtype[Any]:
+        points, dimensions = self._shape
+        return record(
+            *self._members(),
+            ("references", self._number, (dimensions, points)),
+            ("radius", self._number, points),
+            ("density", self._number, points),
+        )

@@ -1,0 +1,91 @@
+"""The latest values of a series, in order of arrival and in ascending order, for exact order statistics.
+
+An update rewrites the whole sorted array without a branch. At a few hundred values that is several times as fast as
+two binary searches and a move, which mispredict.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tidegauge.compiler import Pointer, Record, inlined
+from tidegauge.detectors.base import MAX_STATISTIC, MIN_HISTORY, Detector, bounded, capacity
+from tidegauge.detectors.lanes import WIDTH, greatest, least, load, preceding, repeated, rounded, store, total, where
+from tidegauge.model import record
+
+_SIGMAS_PER_MEAN_DEVIATION = math.sqrt(math.pi / 2)
+
+
+@inlined
+def _learn(constants: Record, state: Record, point: Pointer, seed: int) -> None:
+    ascending = state.ascending
+    if state.count == 0:
+        for i in range(len(ascending)):
+            ascending[i] = math.inf
+    entering = rounded(ascending, bounded(ascending, point[0]))
+    leaving = state.arrivals[state.cursor] if state.count == constants.window else math.inf
+    state.arrivals[state.cursor] = entering
+    state.cursor = state.cursor + 1 if state.cursor + 1 < constants.window else 0
+    state.count = min(state.count + 1, constants.window)
+
+    earlier = repeated(rounded(ascending, -math.inf))
+    for start in range(0, state.count, WIDTH):
+        values = load(ascending, start)
+        kept = where(values < leaving, values, load(ascending, start + 1))
+        store(ascending, start, greatest(preceding(earlier, kept), least(kept, entering)))
+        earlier = kept
+
+
+@inlined
+def is_ready(constants: Record, state: Record) -> bool:
+    return state.count >= min(MIN_HISTORY, constants.window)
+
+
+@inlined
+def quantile(state: Record, quarters: int) -> float:
+    """The first, second or third quartile, interpolated as NumPy does by default."""
+    position = (state.count - 1) * quarters
+    below, above = state.ascending[position >> 2], state.ascending[(position + 3) >> 2]
+    return below + (np.float64(above) - below) * ((position & 3) / 4)
+
+
+@inlined
+def sigma_from_mean_deviation(state: Record, centre: float) -> float:
+    """The spread to fall back on when so many values are equal that the robust one is zero."""
+    sums = repeated(rounded(state.ascending, 0.0))
+    for start in range(0, state.count, WIDTH):
+        values = load(state.ascending, start)
+        sums += where(values < math.inf, greatest(values - centre, centre - values), 0.0)
+    return _SIGMAS_PER_MEAN_DEVIATION * total(sums) / state.count
+
+
+@inlined
+def scaled(constants: Record, distance: float, spread: float) -> float:
+    return min(distance / spread, MAX_STATISTIC) / constants.threshold if distance > 0 else 0.0
+
+
+@dataclass
+class SortedWindowDetector(Detector):
+    """A detector of one dimension that reads order statistics. Those with equal windows share their state."""
+
+    learn = _learn
+
+    def __post_init__(self) -> None:
+        self.dimensions = self.dimensions or 1
+        super().__post_init__()
+        self._require_count("dimensions", 1, 1)
+
+    @classmethod
+    def for_engine(cls, dimensions: int, **parameters: Any) -> Detector:
+        return super().for_engine(1, **parameters)
+
+    @property
+    def storage(self) -> str:
+        return f"sorted_window_{self.window}" + ("" if self.compact else "_exact")
+
+    def layout(self) -> np.dtype[Any]:
+        size, kind = capacity(self.window, 256), "f4" if self.compact else "f8"
+        # Infinities follow the sorted values, so that lanes may be loaded past their end.
+        return record(("count", "i4"), ("cursor", "i4"), ("ascending", kind, size + WIDTH), ("arrivals", kind, size))

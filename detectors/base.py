@@ -91,8 +91,8 @@ class Detector(Model):
         return {**vars(self), "_link": None, "_state": None if self._state is None else self._state.copy()}
 
     def _one(self, x: Point) -> tuple[NDArray[np.float64], list[Hashable] | None]:
-        if isinstance(x, Mapping):
-            return self._many([x])
+        if hasattr(x, "keys"):
+            return self._many([dict(x)])  # type: ignore[arg-type]
         return self._many(np.asarray(x, np.float64)[None])
 
     def _many(self, points: Any) -> tuple[NDArray[np.float64], list[Hashable] | None]:
@@ -103,7 +103,7 @@ class Detector(Model):
         elif isinstance(points, list | tuple) and points and isinstance(points[0], Mapping):
             names = self._ordered(dict.fromkeys(name for point in points for name in point))
             points = [[point.get(name) for name in names] for point in points]
-        rows = np.require(points, np.float64, "CWE")
+        rows = np.require(points, np.float64, ["C", "W", "E"])
         if rows.ndim not in (1, 2):
             raise ValueError(f"{type(self).__name__}: expected one point per row, got an array of shape {rows.shape}")
         return rows[:, None] if rows.ndim == 1 else rows, names

@@ -29,7 +29,7 @@ def _zeros(state: Record) -> Lanes:
 
 
 @inlined
-def _nearest(constants: Record, state: Record, point: Pointer, floor: int) -> tuple[Lanes, int]:
+def _nearest(constants: Record, state: Record, point: Pointer, floor: np.uint64) -> tuple[Lanes, int]:
     """The smallest keys from `floor` up, ascending, and how many of them are sure: at least three.
 
     Only the three smallest of each lane are sorted. Those below every lane's fourth are the true smallest.

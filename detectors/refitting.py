@@ -45,7 +45,7 @@ def remember(constants: Record, state: Record, point: Pointer, seed: int) -> boo
     else:
         # Keep an even share of the window, but at random: a fixed stride would see half of an alternating series.
         state.credit += constants.kept
-        keep = random_below(random_bits(seed + np.uint64(constants.seed), state.seen), constants.window) < state.credit
+        keep = random_below(random_bits(seed ^ constants.seed, state.seen), constants.window) < state.credit
         state.credit -= keep * constants.window
         state.cursor += keep
     if state.cursor == constants.kept:

@@ -194,7 +194,7 @@ class AR(Forecaster):
     """Autoregression on the last `p` values, fitted to roughly the last `memory` samples.
 
     >>> model = AR(p=2)
-    >>> _ = model.learn_many([1, 5, 3] * 200)
+    >>> _ = model.learn_many([1, 5, 3] * 500)
     >>> [round(y, 1) for y in model.forecast(4)]
     [1.0, 5.0, 3.0, 1.0]
     >>> model.coefficients.round(1).tolist()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numba
 import numpy as np
@@ -27,6 +27,9 @@ MOMENT = record(
     ("ahead", "f8"),  # steps since the last sample learnt: 1 on a regular series, more after a gap or in a forecast
     ("period", "f8"),  # seconds in a season other than the day and the week; 0 when none has been found
     ("trust", "f8"),  # 1 for an ordinary sample, 0 during an incident
+    ("tamed", "f8"),  # the value clipped to the normal range, or the expected value during an incident
+    ("below", "f8"),  # written by a steady model's `predict`: how far under its forecast others are as plausible
+    ("above", "f8"),  # the same, over it
 )
 BAND = record(("expected", "f8"), ("lower", "f8"), ("upper", "f8"))  # the bounds are a 95% prediction interval
 
@@ -46,12 +49,21 @@ class Forecaster(Model):
     steps, one second apart unless earlier times have set another step.
     """
 
+    role: ClassVar[str] = "quick"
+    """A "quick" model is in the one-step blend and learns tamed values. A "steady" one learns raw values. So does an
+    "outlook", which is not asked to predict each sample."""
+
     signatures: ClassVar = {
         "predict": (types.float64, _MOMENT),
         "learn": (types.void, _MOMENT, types.float64),
         "shift": (types.void, types.float64),
         "project": (types.void, types.CPointer(_MOMENT), types.CPointer(_BAND), types.int64),
     }
+
+    @classmethod
+    def for_engine(cls, **parameters: Any) -> Self:
+        """The model as the engine runs it, where the defaults may differ from the textbook's."""
+        return cls(**parameters)
 
     def learn_one(self, y: float | None, time: float | datetime | None = None) -> None:
         """Take in a value at a time in Unix seconds or as a datetime. NaN or None skips a step."""

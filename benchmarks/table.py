@@ -1,0 +1,31 @@
+"""One row of the speed table: a figure beside its peer's from the same run."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Row(NamedTuple):
+    path: str
+    unit: str
+    ours: float
+    peer: str = ""
+    theirs: float | None = None
+    target: str = ""
+    lower_is_better: bool = False
+
+    def cells(self) -> list[str]:
+        peer = ratio = ""
+        if self.theirs is not None:
+            peer = f"{self.peer}: {_number(self.theirs)}"
+            ratio = f"{_number(self.theirs / self.ours if self.lower_is_better else self.ours / self.theirs)}x"
+        return [self.path, f"{_number(self.ours)} {self.unit}", peer, ratio, self.target]
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def show(rows: Iterable[Row]) -> None:
+    print("| Path | tidegauge | Peer | Ratio | Target |\n|---|---|---|---|---|")
+    for row in rows:
+        print(f"| {' | '.join(row.cells())} |", flush=True)

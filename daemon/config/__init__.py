@@ -1,0 +1,32 @@
+"""The config file. Every key is optional and an unknown key is an error."""
+
+from pydantic import Field
+
+from tidegauge.config.alerts import Alerts
+from tidegauge.config.exports import Exports
+from tidegauge.config.fields import Section, TimeZone
+from tidegauge.config.inputs import Inputs
+from tidegauge.config.limits import Limits
+from tidegauge.config.queries import Query
+from tidegauge.config.rules import Rule
+from tidegauge.config.selection import Selection
+from tidegauge.config.server import Server
+from tidegauge.config.storage import Storage
+
+
+class Config(Section):
+    """tidegauge's configuration."""
+
+    timezone: TimeZone = "UTC"
+    """The clock of the daily and weekly seasons."""
+    queries: tuple[Query, ...] = ()
+    """PromQL queries to pull from Prometheus-compatible servers."""
+    inputs: Inputs = Field(default_factory=Inputs)
+    series: Selection = Field(default_factory=Selection)
+    rules: tuple[Rule, ...] = ()
+    """Settings for the series that a selector matches."""
+    alerts: Alerts = Field(default_factory=Alerts)
+    exports: Exports = Field(default_factory=Exports)
+    server: Server = Field(default_factory=Server)
+    storage: Storage = Field(default_factory=Storage)
+    limits: Limits = Field(default_factory=Limits)

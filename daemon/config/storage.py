@@ -1,0 +1,7 @@
+"""Where and how state is kept."""
+
+from tidegauge.config.fields import Section
+
+
+class Storage(Section):
+    """Where and how state is kept."""

@@ -1,0 +1,130 @@
+"""A block of series with one layout: the unit of growth, of threads and of snapshots."""
+
+import heapq
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidegauge.detectors import DETECTORS
+from tidegauge.engine import alerting, pipeline
+from tidegauge.engine.alerting import ALERT
+from tidegauge.engine.records import RESTART, ROW, THRESHOLDS
+from tidegauge.engine.settings import Layout
+from tidegauge.engine.verdict import VERDICT
+from tidegauge.engine.vocabulary import Outcome
+from tidegauge.engine.wall_clock import offsets
+from tidegauge.forecasters import FORECASTERS
+from tidegauge.forecasters.base import MOMENT
+from tidegauge.model import Model
+
+SMALLEST, LARGEST = 256, 4096
+DETAIL_COLUMNS = [*FORECASTERS, *DETECTORS]
+_FORECASTER_ROLES = {"quick": pipeline.QUICK, "steady": pipeline.STEADY, "outlook": pipeline.OUTLOOK}
+
+
+class Block:
+    def __init__(self, layout: Layout, capacity: int) -> None:
+        self.layout = layout
+        self.position = 0
+        """The last position of the stream that this block has seen."""
+        self.ids = np.full(capacity, -1, np.int32)
+        """The series in each row, or -1."""
+        self.arrays: dict[str, NDArray[Any]] = {
+            "thresholds": np.zeros(capacity, THRESHOLDS),
+            "verdict": np.zeros(capacity, VERDICT),
+            "alert": np.zeros(capacity, ALERT),
+            "latest": np.zeros(capacity, ROW),
+        }
+        """All state, by name, with one row per series. Links point into these, so fill them but never replace them."""
+        self._free = list(range(capacity))
+
+        self.forecasters, self.detectors = layout.models()
+        self.forecaster_members = np.zeros(len(self.forecasters), pipeline.MEMBER)
+        self.detector_members = np.zeros(len(self.detectors), pipeline.MEMBER)
+        for member, forecaster in zip(self.forecaster_members, self.forecasters, strict=True):
+            self._enlist(member, forecaster, _FORECASTER_ROLES[getattr(forecaster, "role", "quick")])
+        for member, detector in zip(self.detector_members, self.detectors, strict=True):
+            self._enlist(member, detector, pipeline.FOLLOWER if detector.storage in self.arrays else pipeline.DETECTOR)
+
+    def _enlist(self, member: Any, model: Model, role: int) -> None:
+        if model.storage not in self.arrays:
+            self.arrays[model.storage] = np.zeros(len(self.ids), model.layout())
+        member["link"] = model.link(self.arrays[model.storage])[0]
+        member["role"], member["column"] = role, DETAIL_COLUMNS.index(model.name)
+
+    def __len__(self) -> int:
+        return len(self.ids) - len(self._free)
+
+    @property
+    def full(self) -> bool:
+        return not self._free
+
+    def admit(self, series_id: int, thresholds: tuple[Any, ...]) -> int:
+        row = heapq.heappop(self._free)
+        self.ids[row], self.arrays["thresholds"][row] = series_id, thresholds
+        self.arrays["latest"][row] = (series_id, 0, 0, 0, *[np.nan] * 6)
+        return row
+
+    def release(self, rows: NDArray[np.int32]) -> None:
+        self._wipe(rows)
+        self.ids[rows] = -1
+        for row in rows.tolist():
+            heapq.heappush(self._free, row)
+
+    def _wipe(self, rows: NDArray[np.int32]) -> None:
+        for name, array in self.arrays.items():
+            if name != "thresholds":
+                array.view(np.uint8).reshape(len(array), -1)[rows] = 0
+
+    def judge(
+        self,
+        samples: NDArray[Any],
+        order: NDArray[np.int32],
+        row_of: NDArray[np.int32],
+        results: NDArray[Any],
+        details: NDArray[np.float64],
+    ) -> NDArray[Any]:
+        """Judge `samples[order]` into the same places of `results` and `details`, and return the alert events."""
+        zone = self.layout.timezone
+        local = np.zeros(len(order), np.int64) if zone == "UTC" else offsets(zone, samples["time"][order])
+        events, total = np.empty(2 * len(order), ALERT), 0
+        while True:
+            done, count = pipeline.run(
+                self.forecaster_members,
+                self.detector_members,
+                self.arrays["verdict"],
+                self.arrays["thresholds"],
+                self.arrays["alert"],
+                self.arrays["latest"],
+                row_of,
+                samples,
+                order,
+                local,
+                results,
+                details,
+                events[total:],
+                np.zeros(1, MOMENT),
+            )
+            total, order, local = total + count, order[done:], local[done:]
+            if not len(order):
+                return events[:total]
+            self._wipe(row_of[samples["id"][order[:1]]])
+            samples["flags"][order[0]] ^= RESTART
+
+    def resolve_silent(self, silences: NDArray[np.int64]) -> NDArray[Any]:
+        events = np.empty(len(self.ids), ALERT)
+        return self._resolved(events[: alerting.resolve_silent(self.arrays["alert"], silences, events)])
+
+    def resolve(self, rows: NDArray[np.int32], outcome: Outcome) -> NDArray[Any]:
+        events = np.empty(len(rows), ALERT)
+        return self._resolved(events[: alerting.resolve_rows(self.arrays["alert"], rows, outcome.value, events)])
+
+    def _resolved(self, events: NDArray[Any]) -> NDArray[Any]:
+        if len(events):
+            self.arrays["latest"]["alert"][np.isin(self.ids, events["id"])] = 0
+        return events
+
+    def accept(self, rows: NDArray[np.int32]) -> NDArray[Any]:
+        pipeline.accept(self.forecaster_members, self.arrays["verdict"], self.arrays["latest"], rows)
+        return self.resolve(rows, Outcome.ADOPTED)

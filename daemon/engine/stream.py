@@ -1,0 +1,59 @@
+"""What the engine consumes: one ordered stream of samples, commands and clock ticks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidegauge.series import Series
+
+
+@dataclass(frozen=True)
+class Register:
+    """Gives these series ids. Ids follow from the stream alone, and those of forgotten series are used again."""
+
+    series: Sequence[Series]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Samples, in time order within each series. A negative id is a `Refusal`, and is counted as such."""
+
+    ids: NDArray[np.int32]
+    times: NDArray[np.int64]
+    values: NDArray[np.float64]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+@dataclass(frozen=True)
+class Tick:
+    """The clock has reached `now`: alerts of silent series resolve, and dead series expire."""
+
+    now: int
+
+
+@dataclass(frozen=True)
+class Downtime:
+    """The daemon was not running from the last tick until `until`, which must not count as anybody's silence."""
+
+    until: int
+
+
+@dataclass(frozen=True)
+class Forget:
+    """Drops these series and all that was learnt about them."""
+
+    ids: NDArray[np.int32]
+
+
+@dataclass(frozen=True)
+class Accept:
+    """The current level of these series is normal."""
+
+    ids: NDArray[np.int32]
+
+
+Entry = Register | Batch | Tick | Downtime | Forget | Accept

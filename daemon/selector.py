@@ -1,0 +1,55 @@
+"""PromQL series selectors, such as `orders{shop=~"eu.*"}`."""
+
+import re
+from dataclasses import dataclass
+
+import promql_parser
+from promql_parser import MatchOp
+
+from tidegauge.errors import InputError
+from tidegauge.series import Series
+
+NAME = "__name__"
+
+
+@dataclass(frozen=True)
+class Matcher:
+    label: str
+    value: str
+    pattern: re.Pattern[str] | None = None
+    negated: bool = False
+
+    def accepts(self, value: str) -> bool:
+        """An absent label has the empty value."""
+        return bool(self.pattern.fullmatch(value) if self.pattern else value == self.value) != self.negated
+
+
+@dataclass(frozen=True)
+class Selector:
+    text: str
+    matchers: tuple[Matcher, ...]
+
+    @classmethod
+    def parse(cls, text: str) -> "Selector":
+        """
+        >>> Selector.parse('orders{shop=~"eu.*"}').matches(Series.of("orders", {"shop": "eu-1"}))
+        True
+        """
+        try:
+            parsed = promql_parser.parse(text)
+            if not isinstance(parsed, promql_parser.VectorSelector) or parsed.offset or parsed.at:
+                raise ValueError("only a name and label matchers are allowed")
+            if parsed.matchers.or_matchers:
+                raise ValueError("`or` is not allowed")
+            matchers = [Matcher(NAME, parsed.name)] if parsed.name else []
+            for matcher in parsed.matchers.matchers:
+                pattern = re.compile(matcher.value, re.DOTALL) if matcher.op in (MatchOp.Re, MatchOp.NotRe) else None
+                negated = matcher.op in (MatchOp.NotEqual, MatchOp.NotRe)
+                matchers.append(Matcher(matcher.name, matcher.value, pattern, negated))
+        except (ValueError, re.error) as error:
+            raise InputError(f"{text[:100]!r} is not a series selector: {error}") from None
+        return cls(text, tuple(matchers))
+
+    def matches(self, series: Series) -> bool:
+        labels = {**dict(series.labels), NAME: series.name}
+        return all(matcher.accepts(labels.get(matcher.label, "")) for matcher in self.matchers)

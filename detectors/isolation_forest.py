@@ -12,13 +12,24 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros
 from numpy.typing import NDArray
 
 from tidegauge.compiler import Pointer, Record, inlined, subroutine
 from tidegauge.detectors import lanes
 from tidegauge.detectors.base import Detector, bounded, capacity
-from tidegauge.detectors.lanes import WIDTH, lane, load, read, repeated, rounded, to_mask, where, write
+from tidegauge.detectors.lanes import (
+    WIDTH,
+    Lanes,
+    load,
+    load_encoded,
+    prefetch_next,
+    read,
+    repeated,
+    rounded,
+    to_mask,
+    where,
+    write,
+)
 from tidegauge.detectors.refitting import (
     RefittingDetector,
     begin_refit,
@@ -34,6 +45,10 @@ _PATH_LENGTH = np.array(
     [0, 0, 1] + [2 * (math.log(n - 1) + np.euler_gamma) - 2 * (n - 1) / n for n in range(3, _MAX_SAMPLE + 1)]
 )
 
+_JOB = record(
+    ("tree", "u2"), ("node", "u2"), ("size", "u2"), ("dimension", "u2"), ("bits", "u8"), ("low", "f8"), ("high", "f8")
+)
+
 
 @inlined
 def _room(state: Record) -> int:
@@ -47,21 +62,30 @@ def _levels(state: Record) -> int:
 
 
 @inlined
+def _nodes_at(state: Record, grove: int, level: int, position: Lanes) -> tuple[Lanes, Lanes]:
+    """Each tree's cut and split. Reading the whole level and keeping one node a lane beats sixteen look-ups."""
+    first = (1 << level) - 1
+    cut, split = load_encoded(state.cuts, (grove, first, 0)), load(state.splits, (grove, first, 0))
+    for node in range(first + 1, 2 * first + 1):
+        prefetch_next(state, state.cuts, (grove, node, 0))
+        prefetch_next(state, state.splits, (grove, node, 0))
+        position -= 1
+        cut = where(position == 0, load_encoded(state.cuts, (grove, node, 0)), cut)
+        split = where(position == 0, load(state.splits, (grove, node, 0)), split)
+    return lanes.decoded(cut), split
+
+
+@inlined
 def _score(constants: Record, state: Record, point: Pointer) -> float:
     if state.fitted == 0:
         return math.nan
     sample, length = min(constants.sample_size, state.fitted), 0.0
     for grove in range((constants.trees + WIDTH - 1) // WIDTH):
         position = depth = repeated(rounded(state.splits, 0))
-        size = position + sample
+        planted = lanes.lane_numbers(position) < min(WIDTH, constants.trees - grove * WIDTH)
+        size = where(planted, sample, position)
         for level in range(_levels(state)):
-            # Reading the whole level and keeping each tree's own node is faster than sixteen look-ups.
-            first = (1 << level) - 1
-            cut, split = load(state.cuts, (grove, first, 0)), load(state.splits, (grove, first, 0))
-            for node in range(1, 1 << level):
-                here = position == node
-                cut = where(here, load(state.cuts, (grove, first + node, 0)), cut)
-                split = where(here, load(state.splits, (grove, first + node, 0)), split)
+            cut, split = _nodes_at(state, grove, level, position)
             coordinate = cut
             for dimension in range(dimensions_of(constants, state)):
                 value = rounded(state.cuts, bounded(state.cuts, point[dimension]))
@@ -70,97 +94,118 @@ def _score(constants: Record, state: Record, point: Pointer) -> float:
             size = where(left > 0, where(goes_right, size - left, left), size)
             depth = where(left > 0, depth + 1, depth)
             position = where(goes_right, position + position + 1, position + position)
-        for tree in range(min(WIDTH, constants.trees - grove * WIDTH)):
-            length += lane(depth, tree) + read(_PATH_LENGTH, lane(size, tree))
-    return np.exp2(-length / (constants.trees * read(_PATH_LENGTH, sample))) / constants.threshold
+        length += np.float64(lanes.total(depth)) + lanes.total(lanes.gather(_PATH_LENGTH, size))
+    return np.exp2(length * (-1 / (constants.trees * read(_PATH_LENGTH, sample)))) * (1 / constants.threshold)
 
 
 @inlined
-def _extent(points: NDArray[Any], members: NDArray[np.uint16], node: int, dimension: int, room: int) -> Any:
+def _draw_sample(constants: Record, state: Record, points: NDArray[Any], order: NDArray[np.int64], bits: int) -> None:
+    """The first steps of a Fisher-Yates shuffle, driven by Knuth's linear congruential generator."""
+    count = state.fitted
+    for i in range(min(constants.sample_size, count)):
+        bits = bits * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)  # type: ignore[assignment]
+        other = i + random_below(bits, count - i)
+        chosen = read(order, other)
+        write(order, other, read(order, i))
+        write(order, i, chosen)
+        for dimension in range(dimensions_of(constants, state)):
+            write(points, (dimension, i), read(state.recent, (chosen, dimension)))
+
+
+@inlined
+def _extent(
+    state: Record, points: NDArray[Any], members: NDArray[np.uint16], job: int, tree: int, dimension: int
+) -> Any:
     low, high = repeated(rounded(points, math.inf)), repeated(rounded(points, -math.inf))
-    for group in range(room // WIDTH):
-        inside, values = to_mask(read(members, (node, group))), load(points, (dimension, group * WIDTH))
+    for group in range(_room(state) // WIDTH):
+        inside, values = to_mask(read(members, (job, group))), load(points, (tree, dimension, group * WIDTH))
         low, high = where(inside, lanes.least(low, values), low), where(inside, lanes.greatest(high, values), high)
     return lanes.lowest(low), lanes.highest(high)
 
 
 @inlined
-def _grow(
+def _choose_extents(
     constants: Record,
     state: Record,
-    tree: int,
     points: NDArray[Any],
     members: NDArray[np.uint16],
-    queue: NDArray[np.int64],
-    seed: int,
+    jobs: Any,
+    first: int,
+    last: int,
 ) -> None:
-    """Cut breadth first. `members` has a bit for each point of each node, and `queue` each node's number and size."""
-    room, dimensions, sample = _room(state), dimensions_of(constants, state), min(constants.sample_size, state.fitted)
-    done, queued = 0, 1
-    queue[0, 0], queue[0, 1] = 0, sample
-    while done < queued:
-        node, size = read(queue, (done, 0)), read(queue, (done, 1))
-        done += 1
-        bits = random_bits(seed, node)
-        dimension = random_below(bits, dimensions)
-        low, high = _extent(points, members, node, dimension, room)
-        if high - low <= constants.resolution:
+    """Give each job a random one of the dimensions in which its points differ, if there are any."""
+    dimensions = dimensions_of(constants, state)
+    for i in range(first, last):
+        job = jobs[np.uint64(i)]
+        job.dimension = random_below(job.bits, dimensions)
+        job.low, job.high = _extent(state, points, members, i, job.tree, job.dimension)
+        if job.high - job.low <= constants.resolution:
             varying = 0
-            for other in range(dimensions):
-                extent = _extent(points, members, node, other, room)
-                if extent[1] - extent[0] > constants.resolution:
+            for dimension in range(dimensions):
+                low, high = _extent(state, points, members, i, job.tree, dimension)
+                if high - low > constants.resolution:
                     varying += 1
-                    if random_below(random_bits(bits, other), varying) == 0:
-                        dimension, (low, high) = other, extent
-            if varying == 0:
-                continue
-        cut = rounded(state.cuts, low + (high - low) * (np.uint32(bits) / 2**32))
-        cut = cut if cut < high else low
-        left = 0
-        for group in range(room // WIDTH):
-            inside = read(members, (node, group))
-            below = to_mask(inside) & (load(points, (dimension, group * WIDTH)) <= cut)
-            write(members, (2 * node + 1, group), lanes.to_bits(below))
-            write(members, (2 * node + 2, group), inside ^ lanes.to_bits(below))
-            left += lanes.count(below)
-        write(state.cuts, (tree // WIDTH, node, tree % WIDTH), cut)
-        write(state.splits, (tree // WIDTH, node, tree % WIDTH), dimension * room + left)
-        shallow = node + 1 < _half_leaves(sample)
-        for child, child_size in (2 * node + 1, left), (2 * node + 2, size - left):
-            write(queue, (queued, 0), child)
-            write(queue, (queued, 1), child_size)
-            queued += shallow & (child_size > 1)
+                    if random_below(random_bits(job.bits, dimension), varying) == 0:
+                        job.dimension, job.low, job.high = dimension, low, high
 
 
 @inlined
-def _half_leaves(sample: int) -> int:
-    """Trees stop at depth ceil(log2(sample)), so only nodes numbered below this have children that are cut."""
-    return 1 << (63 - leading_zeros(sample - 1))
+def _cut(
+    state: Record, grove: int, points: NDArray[Any], members: NDArray[np.uint16], jobs: Any, i: int, last: int
+) -> int:
+    """Cut job `i`'s node, queue those children that have several points after `last`, and give the queue's end."""
+    job, room = jobs[np.uint64(i)], _room(state)
+    cut = rounded(state.cuts, job.low + (job.high - job.low) * (np.uint32(job.bits) / 2**32))
+    cut = cut if cut < job.high else rounded(state.cuts, job.low)
+    left = 0
+    for group in range(room // WIDTH):
+        below = to_mask(read(members, (i, group))) & (load(points, (job.tree, job.dimension, group * WIDTH)) <= cut)
+        write(members, (last, group), lanes.to_bits(below))
+        left += lanes.count(below)
+    write(state.cuts, (grove, job.node, job.tree), cut)
+    write(state.splits, (grove, job.node, job.tree), job.dimension * room + left)
+    second = last + (left > 1)
+    for group in range(room // WIDTH):
+        write(members, (second, group), read(members, (i, group)) ^ read(members, (last, group)))
+    for side, slot, size in (1, last, left), (2, second, job.size - left):
+        child = jobs[np.uint64(slot)]
+        child.tree, child.node, child.size, child.bits = (
+            job.tree,
+            2 * job.node + side,
+            size,
+            random_bits(job.bits, -side),
+        )
+    return second + (job.size - left > 1)
 
 
 @subroutine
 def _refit(constants: Record, state: Record, seed: int) -> None:
+    """Grow a grove a level at a time: its nodes do not wait for one another, so the processor overlaps them.
+
+    A job is a node still to be cut, and its row of `members` has a bit for each point of its tree's sample.
+    """
     room, sample = _room(state), min(constants.sample_size, state.fitted)
-    points = np.empty((state.recent.shape[1], room), type(rounded(state.cuts, 0.0)))
-    members, queue = np.empty((2 * room, room // WIDTH), np.uint16), np.empty((room + 1, 2), np.int64)
+    points = np.empty((WIDTH, state.recent.shape[1], room), type(rounded(state.cuts, 0.0)))
+    jobs, members = np.empty(WIDTH * room, _JOB), np.empty((WIDTH * room, room // WIDTH), np.uint16)
     order = np.empty(state.fitted, np.int64)
     for i in range(state.fitted):
         order[i] = i
-    for group in range(room // WIDTH):
-        members[0, group] = (1 << min(max(sample - group * WIDTH, 0), WIDTH)) - 1
-    for grove in range(len(state.splits)):
+    for grove in range((constants.trees + WIDTH - 1) // WIDTH):
         for node in range(room - 1):
             lanes.store(state.splits, (grove, node, 0), repeated(rounded(state.splits, 0)))
-    for tree in range(constants.trees):
-        tree_seed = random_bits(seed, tree)
-        for i in range(sample):
-            other = i + random_below(random_bits(tree_seed, room + i), state.fitted - i)
-            chosen = read(order, other)
-            write(order, other, read(order, i))
-            write(order, i, chosen)
-            for dimension in range(dimensions_of(constants, state)):
-                write(points, (dimension, i), read(state.recent, (chosen, dimension)))
-        _grow(constants, state, tree, points, members, queue, tree_seed)
+        first, last = 0, min(WIDTH, constants.trees - grove * WIDTH)
+        for tree in range(last):
+            root = jobs[tree]
+            root.tree, root.node, root.size, root.bits = tree, 0, sample, random_bits(seed, grove * WIDTH + tree)
+            _draw_sample(constants, state, points[tree], order, root.bits)
+            for group in range(room // WIDTH):
+                members[tree, group] = (1 << min(max(sample - group * WIDTH, 0), WIDTH)) - 1
+        for _ in range(math.ceil(math.log2(sample))):
+            _choose_extents(constants, state, points, members, jobs, first, last)
+            first, level = last, range(first, last)
+            for i in level:
+                if jobs[np.uint64(i)].high - jobs[np.uint64(i)].low > constants.resolution:
+                    last = _cut(state, grove, points, members, jobs, i, last)
 
 
 @inlined

@@ -241,8 +241,13 @@ def _alike(value: Any, element: Any) -> Any:
     return ir.VectorType(element, WIDTH) if isinstance(value.type, ir.VectorType) else element
 
 
-def _decode(builder: Any, array: Any, stored: Any) -> Any:
-    if array.dtype != types.int16:
+def _load(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> Any:
+    lanes = ir.VectorType(context.get_data_type(kinds[0].dtype), WIDTH)
+    return builder.load(builder.bitcast(_address(context, builder, kinds, array, index), lanes.as_pointer()), align=1)
+
+
+def _decode(builder: Any, element: Any, stored: Any) -> Any:
+    if element != types.int16:
         return stored
     whole = _alike(stored, _INDEX)
     return builder.bitcast(builder.shl(builder.zext(stored, whole), whole(16)), _alike(stored, ir.FloatType()))
@@ -256,12 +261,41 @@ def _encode(context: Any, builder: Any, array: Any, number: Any, kind: Any) -> A
     return builder.trunc(builder.lshr(nearest, _INDEX(16)), ir.IntType(16))
 
 
+@_primitive(lambda array, index: _LanesType(array.dtype))
+def load_encoded(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> Any:
+    """`load` without the conversion, which `decoded` can do once the lanes have been chosen."""
+    return _load(context, builder, kinds, array, index)
+
+
+@_primitive(lambda lanes: _LanesType(types.float32) if lanes.element == types.int16 else lanes)
+def decoded(context: Any, builder: Any, kinds: Any, lanes: Any) -> Any:
+    return _decode(builder, kinds[0].element, lanes)
+
+
 @_primitive(lambda array, index: _LanesType(_loaded(array)))
 def load(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> Any:
     """Sixteen elements, from this index on. As everywhere here, the index is not checked."""
-    first = _address(context, builder, kinds, array, index)
-    pointer = builder.bitcast(first, ir.VectorType(context.get_data_type(kinds[0].dtype), WIDTH).as_pointer())
-    return _decode(builder, kinds[0], builder.load(pointer, align=1))
+    return _decode(builder, kinds[0].dtype, _load(context, builder, kinds, array, index))
+
+
+@_primitive(lambda array, indices: _LanesType(_loaded(array)))
+def gather(context: Any, builder: Any, kinds: Any, array: Any, indices: Any) -> Any:
+    lanes = ir.VectorType(context.get_data_type(kinds[0].dtype), WIDTH)(ir.Undefined)
+    for position in map(_INDEX, range(WIDTH)):
+        index = builder.extract_element(indices, position)
+        element = builder.load(_address(context, builder, (kinds[0], kinds[1].element), array, index))
+        lanes = builder.insert_element(lanes, element, position)
+    return _decode(builder, kinds[0].dtype, lanes)
+
+
+@_primitive(lambda state, array, index: types.void)
+def prefetch_next(context: Any, builder: Any, kinds: Any, state: Any, array: Any, index: Any) -> Any:
+    """Start to fetch this element of the next series' state, which is the likeliest to be wanted next."""
+    here = builder.bitcast(_address(context, builder, kinds[1:], array, index), cgutils.voidptr_t)
+    declared = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INDEX, _INDEX, _INDEX])
+    prefetch = cgutils.get_or_insert_function(builder.module, declared, "llvm.prefetch.p0")
+    builder.call(prefetch, [builder.gep(here, [_INDEX(kinds[0].size)]), _INDEX(0), _INDEX(3), _INDEX(1)])
+    return context.get_dummy_value()
 
 
 @_primitive(lambda array, index, lanes: types.void)
@@ -276,7 +310,7 @@ def store(context: Any, builder: Any, kinds: Any, array: Any, index: Any, lanes:
 @_primitive(_loaded)
 def read(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> Any:
     """One element."""
-    return _decode(builder, kinds[0], builder.load(_address(context, builder, kinds, array, index)))
+    return _decode(builder, kinds[0].dtype, builder.load(_address(context, builder, kinds, array, index)))
 
 
 @_primitive(lambda array, index, number: types.void)
@@ -290,4 +324,4 @@ def write(context: Any, builder: Any, kinds: Any, array: Any, index: Any, number
 @_primitive(_loaded)
 def rounded(context: Any, builder: Any, kinds: Any, array: Any, number: Any) -> Any:
     """The number as it would be read back from the array."""
-    return _decode(builder, kinds[0], _encode(context, builder, kinds[0], number, kinds[1]))
+    return _decode(builder, kinds[0].dtype, _encode(context, builder, kinds[0], number, kinds[1]))

@@ -16,7 +16,19 @@ import numpy as np
 from tidegauge.compiler import Pointer, Record, inlined, subroutine
 from tidegauge.detectors import lanes
 from tidegauge.detectors.base import MAX_STATISTIC, Detector, bounded
-from tidegauge.detectors.lanes import WIDTH, Lanes, greatest, lane, least, load, read, reinterpreted, rounded, write
+from tidegauge.detectors.lanes import (
+    WIDTH,
+    Lanes,
+    greatest,
+    lane,
+    least,
+    load,
+    prefetch_next,
+    read,
+    reinterpreted,
+    rounded,
+    write,
+)
 from tidegauge.detectors.refitting import RefittingDetector, begin_refit, dimensions_of, remember
 from tidegauge.model import record
 
@@ -26,6 +38,11 @@ _TINY_REACH = 1e-10  # added as in scikit-learn and PyOD, so that duplicates hav
 @inlined
 def _zeros(state: Record) -> Lanes:
     return lanes.repeated(rounded(state.references, 0.0))
+
+
+@inlined
+def _keys(state: Record, squares: Lanes, indices: Lanes) -> Lanes:
+    return reinterpreted(squares) & -state.references.shape[1] | indices
 
 
 @inlined
@@ -41,11 +58,13 @@ def _nearest(constants: Record, state: Record, point: Pointer, floor: np.uint64)
     for start in range(0, state.fitted, WIDTH):
         squares = _zeros(state)
         for dimension in range(dimensions_of(constants, state)):
+            prefetch_next(state, references, (dimension, start))
             coordinate = rounded(references, bounded(references, point[dimension]))
             difference = load(references, (dimension, start)) - coordinate
             squares = squares + difference * difference if dimension else difference * difference
-        # Keys below the floor wrap round to the top.
-        keys = (reinterpreted(squares) & -references.shape[1] | indices) - floor
+        prefetch_next(state, state.radius, start)
+        prefetch_next(state, state.density, start)
+        keys = _keys(state, squares, indices) - floor  # those below the floor wrap round to the top
         first, keys = least(first, keys), greatest(first, keys)
         second, keys = least(second, keys), greatest(second, keys)
         third, keys = least(third, keys), greatest(third, keys)
@@ -84,38 +103,53 @@ def _score(constants: Record, state: Record, point: Pointer) -> float:
             reach += max(lane(distances, i), read(state.radius, lane(indices, i)))
             density += read(state.density, lane(indices, i))
         found, floor = found + taken, lane(keys, taken - 1) + np.uint64(1)
-    return min(_floored(constants, reach / k) * density / k, MAX_STATISTIC) / constants.threshold
+    share = 1 / k
+    return min(_floored(constants, reach * share) * (density * share), MAX_STATISTIC) * (1 / constants.threshold)
+
+
+@inlined
+def _keys_to_reference(constants: Record, state: Record, start: int, other: int) -> Lanes:
+    squares = _zeros(state)
+    for dimension in range(dimensions_of(constants, state)):
+        difference = load(state.references, (dimension, start)) - read(state.references, (dimension, other))
+        squares = squares + difference * difference if dimension else difference * difference
+    return _keys(state, squares, reinterpreted(_zeros(state)) + other)
 
 
 @subroutine
 def _refit(constants: Record, state: Record) -> None:
+    """Here each lane is a reference point, with a sorted list of keys that the candidates sink through in pairs."""
     references, count = state.references, state.fitted
     for dimension in range(dimensions_of(constants, state)):
         for i in range(references.shape[1]):
             write(references, (dimension, i), read(state.recent, (i, dimension)) if i < count else math.inf)
 
-    # A point finds itself too, so it looks for one neighbour more.
-    k = min(constants.neighbours, count - 1)
-    neighbours = np.empty((count, k + 1 + WIDTH), type(lane(reinterpreted(_zeros(state)), 0)))
-    distances = np.empty((count, k + 1 + WIDTH), type(lane(_zeros(state), 0)))
-    point = np.empty(state.recent.shape[1])
-    for i in range(count):
-        for dimension in range(dimensions_of(constants, state)):
-            point[dimension] = read(references, (dimension, i))
-        found, floor = 0, np.uint64(0)
-        while found <= k:
-            keys, sure = _nearest(constants, state, point, floor)
-            lanes.store(neighbours, (i, found), _indices(state, keys))
-            lanes.store(distances, (i, found), _distances(state, keys))
-            found, floor = found + sure, lane(keys, sure - 1) + np.uint64(1)
-        write(state.radius, i, read(distances, (i, k)))
+    # Rank 0 is the point itself, or a duplicate that can stand for it.
+    k, farthest = min(constants.neighbours, count - 1), reinterpreted(_zeros(state)) - 1
+    nearest = np.empty((references.shape[1] // WIDTH, k + 1, WIDTH), type(lane(farthest, 0)))
+    for start in range(0, count, WIDTH):
+        group = start // WIDTH
+        for rank in range(k + 1):
+            lanes.store(nearest, (group, rank, 0), farthest)
+        for other in range(0, count, 2):
+            one = _keys_to_reference(constants, state, start, other)
+            two = _keys_to_reference(constants, state, start, other + 1)
+            for rank in range(k + 1):
+                held = load(nearest, (group, rank, 0))
+                held, one = least(held, one), greatest(held, one)
+                held, two = least(held, two), greatest(held, two)
+                lanes.store(nearest, (group, rank, 0), held)
+        radii = _distances(state, load(nearest, (group, k, 0)))
+        for i in range(min(WIDTH, count - start)):
+            write(state.radius, start + i, lane(radii, i))
 
-    # The first found is the point itself or its duplicate, which has the same radius.
-    for i in range(count):
-        reach = rounded(references, 0.0)
-        for j in range(1, k + 1):
-            reach += max(read(distances, (i, j)), read(state.radius, read(neighbours, (i, j))))
-        write(state.density, i, 1 / _floored(constants, reach / k))
+    for start in range(0, count, WIDTH):
+        reach = _zeros(state)
+        for rank in range(1, k + 1):
+            keys = load(nearest, (start // WIDTH, rank, 0))
+            reach += greatest(_distances(state, keys), lanes.gather(state.radius, _indices(state, keys)))
+        for i in range(min(WIDTH, count - start)):
+            write(state.density, start + i, 1 / _floored(constants, lane(reach, i) / k))
 
 
 @inlined

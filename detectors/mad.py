@@ -18,8 +18,10 @@ _SIGMAS_PER_MAD = 1.482602218505602  # 1 / the normal distribution's third quart
 def _median_deviation(state: Record, median: float) -> float:
     """The k values nearest the median are adjacent, so the k-th deviation is the least reach of any run of k."""
     ascending, low, high = state.ascending, (state.count - 1) >> 1, state.count >> 1
-    low_reach = high_reach = repeated(rounded(ascending, math.inf))
-    for start in range(0, high + 1, WIDTH):
+    # The runs that end at the largest value come first, so that the loop stays inside the array.
+    top = rounded(ascending, ascending[state.count - 1] - median)
+    low_reach, high_reach = repeated(top), greatest(repeated(top), median - ascending[low])
+    for start in range(0, high, WIDTH):
         below = median - load(ascending, start)
         low_reach = least(low_reach, greatest(below, load(ascending, start + low) - median))
         high_reach = least(high_reach, greatest(below, load(ascending, start + high) - median))

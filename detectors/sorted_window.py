@@ -12,7 +12,19 @@ import numpy as np
 
 from tidegauge.compiler import Pointer, Record, inlined
 from tidegauge.detectors.base import MAX_STATISTIC, MIN_HISTORY, Detector, bounded, capacity
-from tidegauge.detectors.lanes import WIDTH, greatest, least, load, preceding, repeated, rounded, store, total, where
+from tidegauge.detectors.lanes import (
+    WIDTH,
+    greatest,
+    least,
+    load,
+    preceding,
+    prefetch_next,
+    repeated,
+    rounded,
+    store,
+    total,
+    where,
+)
 from tidegauge.model import record
 
 _SIGMAS_PER_MEAN_DEVIATION = math.sqrt(math.pi / 2)
@@ -27,11 +39,13 @@ def _learn(constants: Record, state: Record, point: Pointer, seed: int) -> None:
     entering = rounded(ascending, bounded(ascending, point[0]))
     leaving = state.arrivals[state.cursor] if state.count == constants.window else math.inf
     state.arrivals[state.cursor] = entering
+    prefetch_next(state, state.arrivals, state.cursor)
     state.cursor = state.cursor + 1 if state.cursor + 1 < constants.window else 0
     state.count = min(state.count + 1, constants.window)
 
     earlier = repeated(rounded(ascending, -math.inf))
     for start in range(0, state.count, WIDTH):
+        prefetch_next(state, ascending, start)
         values = load(ascending, start)
         kept = where(values < leaving, values, load(ascending, start + 1))
         store(ascending, start, greatest(preceding(earlier, kept), least(kept, entering)))
@@ -87,5 +101,5 @@ class SortedWindowDetector(Detector):
 
     def layout(self) -> np.dtype[Any]:
         size, kind = capacity(self.window, 256), "f4" if self.compact else "f8"
-        # Infinities follow the sorted values, so that lanes may be loaded past their end.
-        return record(("count", "i4"), ("cursor", "i4"), ("ascending", kind, size + WIDTH), ("arrivals", kind, size))
+        # At least one infinity follows the sorted values, so that lanes may be loaded past their end.
+        return record(("count", "i4"), ("cursor", "i4"), ("ascending", kind, size + 1), ("arrivals", kind, size))

@@ -60,8 +60,10 @@ def test_engine_lof_is_close_to_pyod(shape):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_forest_ranks_points_as_pyod_does(shape):
     history, queries = split(shape, 256)
-    expected = -IForest(100, max_samples=256, random_state=0).fit(history).detector_.score_samples(queries)
-    found = statistics(IsolationForest(), history, queries)
+    # In one dimension, two of PyOD's own forests of 100 trees can agree by less than 0.9.
+    trees = 400 if shape == "one dimension" else 100
+    expected = -IForest(trees, max_samples=256, random_state=0).fit(history).detector_.score_samples(queries)
+    found = statistics(IsolationForest(trees=trees), history, queries)
     assert spearmanr(found, expected).statistic >= 0.9
     assert np.mean(found) == pytest.approx(np.mean(expected), abs=0.015)
 

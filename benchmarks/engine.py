@@ -1,0 +1,84 @@
+"""The default pipeline in its steady state, fed one sample of every series at a time, as a daemon is."""
+
+import time
+
+import numpy as np
+
+from benchmarks import engine_peer
+from benchmarks.table import Row, show
+from tidegauge.engine.engine import Engine
+from tidegauge.engine.stream import Batch
+from tidegauge.series import Series
+from tidegauge.times import DAY, MINUTE, SECOND
+
+START, STEP = 1_700_000_000 * SECOND, 5 * MINUTE
+SEASON = DAY // STEP
+PEER = "river, NumPy, PyOD"
+
+
+class Fleet:
+    """Series with a daily season and heavy-tailed noise, each of its own size and phase, and an engine."""
+
+    def __init__(self, size, threads=1):
+        self.random = np.random.default_rng(size)
+        self.level, self.phase = self.random.lognormal(4, 2, size), self.random.uniform(0, 2 * np.pi, size)
+        self.noise = self.random.uniform(0.01, 0.1, size)
+        self.engine, self.passes = Engine(threads=threads), 0
+        self.ids = self.engine.register([Series.of("load", {"host": f"host-{i}"}) for i in range(size)])
+
+    def next_values(self, passes):
+        steps = np.arange(self.passes, self.passes + passes)[:, None]
+        self.passes += passes
+        noise = self.noise * self.random.standard_t(6, (passes, len(self.ids)))
+        return steps, self.level * (1 + 0.3 * np.sin(2 * np.pi * steps / SEASON + self.phase) + noise)
+
+    def next_batch(self, passes=1):
+        steps, values = self.next_values(passes)
+        return Batch(np.tile(self.ids, passes), np.repeat(START + STEP * steps, len(self.ids)), values.ravel())
+
+    def warmed(self, passes):
+        while self.passes < passes:
+            self.engine.apply(self.next_batch(16))
+        return self
+
+    def rate(self, passes, clock=time.process_time):
+        spent, judged = 0.0, self.engine.judged
+        for _ in range(passes):
+            batch = self.next_batch()
+            started = clock()
+            self.engine.apply(batch)
+            spent += clock() - started
+        return (self.engine.judged - judged) / spent
+
+    def bytes_per_series(self):
+        registry = self.engine.registry
+        arrays = [array for block in registry.blocks.values() for array in block.arrays.values()]
+        return sum(array.nbytes for array in [registry.preparation, *arrays]) / len(self.ids)
+
+
+def peer_costs():
+    """The peer's series share nothing, so a few of them stand for any number."""
+    series = Fleet(13).next_values(SEASON + 4 * engine_peer.WINDOW)[1].T
+    engine_peer.seconds_per_sample(series[:1], SEASON)  # loads what the libraries import lazily
+    return engine_peer.seconds_per_sample(series[1:], SEASON)
+
+
+def measure():
+    peer = 1 / sum(peer_costs().values())
+    small = Fleet(1000).warmed(15 * SEASON).rate(1024)
+    # Past the detectors' window, a sixty-fourth of the series refit in any four passes.
+    fleet = Fleet(100_000).warmed(320)
+    large, size = fleet.rate(32), fleet.bytes_per_series()
+    del fleet
+    pair = [Fleet(20_000, threads).warmed(320) for threads in (1, 2)]
+    one, two = np.median([[fleet.rate(8, time.perf_counter) for fleet in pair] for _ in range(9)], axis=0)
+    return [
+        Row("Engine, 1,000 series", "samples/s", small, PEER, peer, "100x"),
+        Row("Engine, 100,000 series", "samples/s", large, PEER, peer, "60x"),
+        Row("Engine, 20,000 series, two threads", "samples/s", two, "one thread", one, "1.7x"),
+        Row("Engine state, 100,000 series", "KB a series", size / 1024, target="24 KB", lower_is_better=True),
+    ]
+
+
+if __name__ == "__main__":
+    show(measure())

@@ -1,5 +1,7 @@
 """Seeded series for the conformance suite."""
 
+from itertools import pairwise
+
 import numpy as np
 
 START, STEP = 1_700_000_000, 900
@@ -42,7 +44,7 @@ def cuts(count, seed):
     """Slices of very different lengths that cover `count` items."""
     ends = np.cumsum(np.random.default_rng(seed).choice([1, 2, 7, 60, 300], count))
     edges = [0, *ends[ends < count], count]
-    return [slice(start, end) for start, end in zip(edges, edges[1:], strict=False)]
+    return [slice(start, end) for start, end in pairwise(edges)]
 
 
 def assert_same_bits(one, other):

@@ -30,7 +30,10 @@ def start(choice, threads=1):
 def run(engine, data, batching=None):
     """For each series: a table with every column that the engine gives, and its alerts."""
     ids = engine.register([Series(name) for name in data])
-    columns = np.repeat(ids, [len(times) for times, _ in data.values()]), *map(np.concatenate, zip(*data.values()))
+    columns = (
+        np.repeat(ids, [len(times) for times, _ in data.values()]),
+        *map(np.concatenate, zip(*data.values(), strict=True)),
+    )
     order = np.argsort(columns[1], kind="stable")
     parts = [slice(None)] if batching is None else cuts(len(order), batching)
     results = [

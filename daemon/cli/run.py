@@ -1,0 +1,51 @@
+"""`tidegauge run`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tidegauge.errors import InputError
+
+if TYPE_CHECKING:
+    from tidegauge.config import Config
+
+
+class LogLevel(StrEnum):
+    debug = "debug"
+    info = "info"
+    warning = "warning"
+    error = "error"
+
+
+def command(
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="The YAML config file.")] = None,
+    listen: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Where to serve HTTP. [default: 127.0.0.1:9476]")
+    ] = None,
+    state_dir: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Where to keep state. [default: ~/.local/state/tidegauge]")
+    ] = None,
+    log_level: Annotated[LogLevel, typer.Option(help="The least important messages to log.")] = LogLevel.info,
+) -> None:
+    """Run the daemon: take samples, and serve forecasts, scores and alerts."""
+    from tidegauge.service.process import serve
+
+    serve(lambda: _load(config, listen, state_dir), log_level)
+
+
+def _load(path: Path | None, listen: str | None, state_dir: Path | None) -> "Config":
+    from tidegauge.config.loading import load_config
+    from tidegauge.config.server import split_address
+
+    config = load_config(path)
+    if listen:
+        try:
+            split_address(listen)
+        except ValueError as error:
+            raise InputError(f"--listen: {error}") from None
+        config = config.model_copy(update={"server": config.server.model_copy(update={"listen": listen})})
+    if state_dir:
+        config = config.model_copy(update={"storage": config.storage.model_copy(update={"directory": state_dir})})
+    return config

@@ -1,0 +1,111 @@
+"""The engine behind its log: nothing changes the one without being in the other."""
+
+import logging
+import time
+from collections.abc import Callable
+from typing import Protocol
+
+from tidegauge.engine.engine import Engine
+from tidegauge.engine.results import Results
+from tidegauge.engine.stream import Downtime, Entry, Tick
+from tidegauge.service.failures import Failures
+from tidegauge.service.refusals import Overloaded
+from tidegauge.times import SECOND
+
+log = logging.getLogger("tidegauge")
+
+Subscriber = Callable[[Results, bool], None]
+"""Called on the engine thread with each entry's results, and whether the entry is being recovered from the log."""
+
+TICK_INTERVAL = 5 * SECOND
+OUTAGE = 6 * TICK_INTERVAL  # no tick for this long means that we were suspended, stuck or unable to write
+
+
+class Log(Protocol):
+    """Where the stream is made durable. Positions count entries, from 1."""
+
+    def stage(self, entry: Entry) -> int:
+        """Give the entry its position. It becomes durable with the next commit that succeeds."""
+
+    def commit(self, entry: Entry | None = None) -> int:
+        """Make the staged entries and this one durable, and return the last position.
+
+        After an `OSError`, this entry is not in the log and the staged ones are still staged.
+        """
+
+
+class NoLog:
+    def __init__(self) -> None:
+        self._position = 0
+
+    def stage(self, entry: Entry) -> int:
+        return self.commit(entry)
+
+    def commit(self, entry: Entry | None = None) -> int:
+        self._position += entry is not None
+        return self._position
+
+
+def wall_clock() -> int:
+    return time.time_ns() // 1000
+
+
+class Journal:
+    """For the engine thread only."""
+
+    def __init__(self, engine: Engine, failures: Failures, clock: Callable[[], int] = wall_clock) -> None:
+        self.engine = engine
+        self.log: Log = NoLog()
+        self.subscribers: list[Subscriber] = []
+        self.position = 0
+        self.busy_seconds = 0.0
+        """The processor time that the entries have taken, and so would take again in a recovery."""
+        self.write_error: str | None = None
+        """Why the log cannot be written, while it cannot."""
+        self._failures = failures
+        self._clock = clock
+
+    def submit(self, entry: Entry) -> Results:
+        return self.apply(entry, self.commit(entry))
+
+    def submit_ahead(self, entry: Entry) -> Results:
+        """Apply at once an entry whose results need not be durable before the next commit."""
+        if self.write_error:
+            self.commit()
+        return self.apply(entry, self.log.stage(entry))
+
+    def commit(self, entry: Entry | None = None) -> int:
+        try:
+            position = self.log.commit(entry)
+        except OSError as error:
+            self.write_error = f"the log cannot be written: {error.strerror}"
+            self._failures.report("log", error.strerror or str(error))
+            raise Overloaded("disk", self.write_error) from None
+        if self.write_error and entry is not None:
+            self.write_error = None
+            log.info("The log can be written again.")
+        return position
+
+    def apply(self, entry: Entry, position: int, recovering: bool = False) -> Results:
+        """An entry that the engine fails on is skipped, as it will be again in a recovery."""
+        started, results = time.thread_time(), Results()
+        self.position = position
+        try:
+            results = self.engine.apply(entry)
+        except Exception as error:
+            self._failures.report("engine", error)
+        for subscriber in self.subscribers:
+            try:
+                subscriber(results, recovering)
+            except Exception as error:
+                self._failures.report(subscriber.__module__.rpartition(".")[2], error)
+        self.busy_seconds += time.thread_time() - started
+        return results
+
+    def tick(self) -> None:
+        self.excuse_outage()
+        self.submit(Tick(self._clock()))
+
+    def excuse_outage(self, longer_than: int = OUTAGE) -> None:
+        if self.engine.clock and (now := self._clock()) - self.engine.clock > longer_than:
+            self.submit(Downtime(now))

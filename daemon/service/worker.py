@@ -1,0 +1,114 @@
+"""The engine thread. It takes jobs in order, and joins the batches that have waited into one commit."""
+
+import asyncio
+import queue
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidegauge.engine.stream import Batch, Register
+from tidegauge.series import Series
+from tidegauge.service.journal import Journal
+
+Value = TypeVar("Value")
+Job = tuple[Callable[[], Any], asyncio.Future[Any], bool]
+Outcome = tuple[asyncio.Future[Any], Any, Exception | None]
+
+GROUP_SAMPLES = 65_536  # enough to hide the cost of a commit, and judged in well under 100 ms
+
+
+class Worker:
+    """Made and called on the event loop; `register` is for the jobs themselves."""
+
+    def __init__(self, journal: Journal) -> None:
+        self.busy_since: float | None = None
+        """When the current job began, by the monotonic clock."""
+        self._journal = journal
+        self._loop = asyncio.get_running_loop()
+        self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._group: list[tuple[Batch, asyncio.Future[Any]]] = []
+        self._group_samples = 0
+        threading.Thread(target=self._run, name="engine", daemon=True).start()
+
+    def call(self, function: Callable[[], Value]) -> asyncio.Future[Value]:
+        """The function sees the effect of every job given before it."""
+        return self._put(function, False)
+
+    def ingest(self, make_batch: Callable[[], Batch]) -> asyncio.Future[None]:
+        """Done once the batch is durable, which is just before it is judged."""
+        return self._put(make_batch, True)
+
+    def stop(self) -> None:
+        self._jobs.put(None)
+
+    def register(self, series: Sequence[Series]) -> NDArray[np.int32]:
+        engine = self._journal.engine
+        if len(engine.registry) + len(series) > (engine.config.limits.max_series or np.inf):
+            self._commit_group()  # making room may give away ids that the waiting batches use
+        return self._journal.submit_ahead(Register(series)).ids
+
+    def _put(self, function: Callable[[], Any], is_batch: bool) -> asyncio.Future[Any]:
+        future = self._loop.create_future()
+        self._jobs.put((function, future, is_batch))
+        return future
+
+    def _run(self) -> None:
+        while job := self._jobs.get():
+            self.busy_since = time.monotonic()
+            self._do(*job)
+            del job  # it holds a request's body
+            if self._jobs.empty() or self._group_samples >= GROUP_SAMPLES:
+                self._commit_group()
+            self.busy_since = None
+
+    def _do(self, function: Callable[[], Any], future: asyncio.Future[Any], is_batch: bool) -> None:
+        if not is_batch:
+            self._commit_group()
+        try:
+            if is_batch:
+                self._journal.excuse_outage()
+            value = function()
+        except Exception as error:
+            self._answer([(future, None, error)])
+        else:
+            if is_batch and len(value):
+                self._group.append((value, future))
+                self._group_samples += len(value)
+            else:
+                self._answer([(future, value, None)])
+
+    def _commit_group(self) -> None:
+        group, self._group, self._group_samples = self._group, [], 0
+        if not group:
+            return
+        try:
+            batch = _joined([batch for batch, _ in group])
+            position = self._journal.commit(batch)
+        except Exception as error:
+            self._answer([(future, None, error) for _, future in group])
+        else:
+            self._answer([(future, None, None) for _, future in group])
+            self._journal.apply(batch, position)
+
+    def _answer(self, outcomes: list[Outcome]) -> None:
+        self._loop.call_soon_threadsafe(_settle, outcomes)
+
+
+def _settle(outcomes: list[Outcome]) -> None:
+    for future, value, error in outcomes:
+        if future.cancelled():
+            continue
+        if error:
+            future.set_exception(error)
+        else:
+            future.set_result(value)
+
+
+def _joined(batches: list[Batch]) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
+    return Batch(*(np.concatenate([getattr(batch, name) for batch in batches]) for name in ("ids", "times", "values")))

@@ -1,0 +1,59 @@
+"""The state folder: where it is, that it is private, and that one process uses it."""
+
+import fcntl
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from tidegauge.config.storage import Storage
+from tidegauge.errors import InputError
+
+
+def default_folder() -> Path:
+    if systemd := os.environ.get("STATE_DIRECTORY"):
+        return Path(systemd.partition(":")[0])
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "tidegauge")
+
+
+@contextmanager
+def open_folder(storage: Storage) -> Iterator[Path]:
+    if not storage.durable:
+        with tempfile.TemporaryDirectory(prefix="tidegauge-") as temporary:
+            yield Path(temporary)
+    else:
+        with locked(storage.directory or default_folder()) as folder:
+            yield folder
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[Path]:
+    """The kernel drops the lock when its process dies, so a crash leaves nothing to clean up."""
+    folder = folder.expanduser().absolute()
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with suppress(PermissionError):  # a mounted volume may belong to root; its files are still private
+                folder.chmod(0o700)
+            lock = stack.enter_context(open(folder / "lock", "a", opener=private))
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"{folder} is in use by another tidegauge: stop it, or use another --state-dir") from None
+        except OSError as error:
+            raise InputError(f"cannot keep state in {folder}: {error.strerror}. Use another --state-dir.") from None
+        yield folder
+
+
+def private(path: str, flags: int) -> int:
+    """An `opener` for files that only their owner may read."""
+    return os.open(path, flags, 0o600)
+
+
+def sync_folder(folder: Path) -> None:
+    """Make the creation, renaming and removal of its files durable."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,81 @@
+"""Requests to a configured endpoint, with failures worded so that they give away no secret."""
+
+import base64
+import os
+import ssl
+from collections.abc import Mapping
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+import aiohttp
+
+from tidegauge.config.endpoint import Endpoint, revealed
+from tidegauge.times import SECOND, format_duration
+
+
+class RequestFailed(Exception):
+    """`status` is 0 when no reply came. `body` is the start of the reply, which may repeat parts of the request."""
+
+    def __init__(self, message: str, status: int = 0, body: str = "") -> None:
+        super().__init__(message)
+        self.status, self.body = status, body
+
+
+class Client:
+    """Use with `async with`. It follows no redirect, which would carry credentials to another host."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+
+    async def __aenter__(self) -> Self:
+        endpoint = self._endpoint
+        headers = {"User-Agent": "tidegauge"} | {name: revealed(value) for name, value in endpoint.headers.items()}
+        if endpoint.bearer_token:
+            headers["Authorization"] = f"Bearer {endpoint.bearer_token.reveal()}"
+        if basic := endpoint.basic_auth:
+            credentials = f"{basic.username}:{basic.password.reveal()}"
+            headers["Authorization"] = f"Basic {base64.b64encode(credentials.encode()).decode()}"
+        trust = ssl.create_default_context(cafile=endpoint.ca_file) if endpoint.ca_file else True
+        self._session = aiohttp.ClientSession(
+            headers=headers,
+            timeout=aiohttp.ClientTimeout(endpoint.timeout / SECOND),
+            connector=aiohttp.TCPConnector(ssl=trust),
+        )
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def post(
+        self, path: str, data: Any, headers: Mapping[str, str] | None = None, *, max_reply: int = 0
+    ) -> bytes:
+        """Post bytes or a form to the endpoint's URL plus `path`. Raises `RequestFailed` unless the status is 2xx.
+
+        The reply is returned only if `max_reply` is set, and must be no longer.
+        """
+        host, url = self._endpoint.host, urlsplit(self._endpoint.full_url)
+        target = url._replace(path=url.path.rstrip("/") + path if path else url.path).geturl()
+        try:
+            async with self._session.post(target, data=data, headers=headers, allow_redirects=False) as reply:
+                if not 200 <= reply.status < 300:
+                    start = (await reply.content.read(2000)).decode(errors="replace")
+                    raise RequestFailed(f"{host} answered {reply.status}", reply.status, start)
+                body = bytearray()
+                while max_reply and (chunk := await reply.content.readany()):
+                    body += chunk
+                    if len(body) > max_reply:
+                        raise RequestFailed(f"{host} answered with more than {max_reply} bytes", reply.status)
+                return bytes(body)
+        except TimeoutError:
+            raise RequestFailed(f"{host} gave no answer in {format_duration(self._endpoint.timeout)}") from None
+        except aiohttp.ClientError as error:
+            raise RequestFailed(f"{host} cannot be reached: {_cause(error)}") from None
+
+
+def _cause(error: aiohttp.ClientError) -> str:
+    """aiohttp's own messages may quote the URL."""
+    if isinstance(error, aiohttp.ClientSSLError | aiohttp.ClientConnectorDNSError):
+        return str(error.__cause__)
+    if isinstance(error, OSError) and error.errno:
+        return os.strerror(error.errno)
+    return type(error).__name__

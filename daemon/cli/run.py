@@ -19,20 +19,30 @@ class LogLevel(StrEnum):
     error = "error"
 
 
+ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="The YAML config file.")]
+StateDir = Annotated[
+    Path | None, typer.Option(metavar="FOLDER", help="The state folder. By default ~/.local/state/tidegauge.")
+]
+
+
 def command(
-    config: Annotated[Path | None, typer.Option(metavar="FILE", help="The YAML config file.")] = None,
+    config: ConfigFile = None,
     listen: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="Where to serve HTTP. [default: 127.0.0.1:9476]")
+        str | None, typer.Option(metavar="HOST:PORT", help="Where to serve HTTP. By default 127.0.0.1:9476.")
     ] = None,
-    state_dir: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Where to keep state. [default: ~/.local/state/tidegauge]")
-    ] = None,
+    state_dir: StateDir = None,
     log_level: Annotated[LogLevel, typer.Option(help="The least important messages to log.")] = LogLevel.info,
 ) -> None:
     """Run the daemon: take samples, and serve forecasts, scores and alerts."""
     from tidegauge.service.process import serve
 
     serve(lambda: _load(config, listen, state_dir), log_level)
+
+
+def state_folder(config: Path | None, state_dir: Path | None) -> Path:
+    from tidegauge.store.folder import default_folder
+
+    return (state_dir or _load(config, None, None).storage.directory or default_folder()).expanduser()
 
 
 def _load(path: Path | None, listen: str | None, state_dir: Path | None) -> "Config":

@@ -1,26 +1,31 @@
 """The HTTP server: every route behind its access level, and every failure as a reply."""
 
 import asyncio
+import logging
 import os
 import ssl
 from collections import Counter
 from collections.abc import Awaitable, Callable
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from tidegauge.config import Config
 from tidegauge.config.server import Tls, split_address
 from tidegauge.errors import InputError
 from tidegauge.service.access import Access, Level
 from tidegauge.service.bodies import Bodies
+from tidegauge.service.connections import Connection, Connections
 from tidegauge.service.failures import Failures
 from tidegauge.service.refusals import Refused
+from tidegauge.times import SECOND
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 ErrorReply = Callable[[web.Request, int, str], web.StreamResponse]
 """Words a status and a message in a route's own protocol."""
 
 _SHUTDOWN_SECONDS = 3
+_IDLE_SECONDS = 360  # longer than Prometheus keeps an idle connection, so that it is the one to close
 _ERROR_HEADERS = {
     401: {"WWW-Authenticate": 'Basic realm="tidegauge", charset="UTF-8"'},
     503: {"Retry-After": "1"},
@@ -34,7 +39,8 @@ def json_error(request: web.Request, status: int, message: str) -> web.StreamRes
 class HttpServer:
     def __init__(self, config: Config, failures: Failures, admit: Callable[[Level], None]) -> None:
         """`admit` raises `Refused` when requests of a level cannot be served now."""
-        self.app = web.Application()
+        self.connections = Connections(config.limits, self._count_refusal)
+        self.app = web.Application(middlewares=[self.connections.watch])
         self.access = Access(config.server)
         self.bodies = Bodies(config.limits)
         self.refused: Counter[str] = Counter()
@@ -48,6 +54,7 @@ class HttpServer:
         async def guarded(request: web.Request) -> web.StreamResponse:
             try:
                 self.access.check(request, level)
+                self.connections.check(request)
                 self._admit(level)
                 return await handler(request)
             except Refused as refusal:
@@ -61,8 +68,7 @@ class HttpServer:
                 status, reason, message = 500, "internal_error", "internal error: the daemon's log has the cause"
             finally:
                 self.bodies.release(request)
-            self.refused[reason] += 1
-            self._failures.warn(reason, f"Refused {method} {path} from {request.remote}: {message!r}")
+            self._count_refusal(reason, f"Refused {method} {path} from {request.remote}: {message!r}")
             reply = error_reply(request, status, message)
             reply.headers.update(_ERROR_HEADERS.get(status, {}))
             return reply
@@ -74,33 +80,67 @@ class HttpServer:
         access, tls = Access(config.server), _tls_context(config.server.tls)
 
         def apply() -> None:
-            self.access, self._tls, self._config, self.bodies.limits = access, tls, config, config.limits
+            self.access, self._tls, self._config = access, tls, config
+            self.bodies.limits = self.connections.limits = config.limits
 
         return apply
 
     async def start(self) -> None:
+        protocol_log = logging.Logger("http")
+        protocol_log.addFilter(self._on_protocol_error)
         self._runner = web.AppRunner(
-            self.app, access_log=None, auto_decompress=False, shutdown_timeout=_SHUTDOWN_SECONDS
+            self.app,
+            logger=protocol_log,
+            access_log=None,
+            auto_decompress=False,
+            keepalive_timeout=_IDLE_SECONDS,
+            shutdown_timeout=_SHUTDOWN_SECONDS,
         )
         await self._runner.setup()
-        assert self._runner.server
+        http = self._runner.server
+        assert http
         host, port = split_address(self._config.server.listen)
         if self._tls:
             # Each handshake takes the newest context, so a reload renews the certificate.
             self._tls.sni_callback = lambda connection, *_: setattr(connection, "context", self._tls)
         try:
             self._listener = await asyncio.get_running_loop().create_server(
-                self._runner.server, host, port, ssl=self._tls, backlog=1024
+                lambda: Connection(self.connections, http()),
+                host,
+                port,
+                backlog=1024,
+                ssl=self._tls,
+                ssl_handshake_timeout=self._config.limits.request_timeout / SECOND if self._tls else None,
             )
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
             raise InputError(f"cannot listen on {self._config.server.listen}: {cause}") from None
         port = self._listener.sockets[0].getsockname()[1]
         self.url = f"{'https' if self._tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
+        self._sweeper = asyncio.create_task(self._sweep())
 
     async def stop(self) -> None:
         self._listener.close()
         await self._runner.cleanup()
+        self._sweeper.cancel()
+
+    async def _sweep(self) -> None:
+        while True:
+            await asyncio.sleep(min(1, self._config.limits.request_timeout / SECOND / 2))
+            self.connections.drop_slow()
+
+    def _count_refusal(self, reason: str, message: str) -> None:
+        self.refused[reason] += 1
+        self._failures.warn(reason, message)
+
+    def _on_protocol_error(self, record: logging.LogRecord) -> bool:
+        """aiohttp would log the offending line of a malformed request, which may hold a token."""
+        error = record.exc_info[1] if record.exc_info else None
+        if isinstance(error, HttpProcessingError | web.RequestPayloadError):
+            self._count_refusal("malformed", f"Refused a request that is not valid HTTP ({type(error).__name__}).")
+        elif error and record.levelno >= logging.ERROR and not isinstance(error, ConnectionError):
+            self._failures.report("http", error)
+        return False
 
 
 def _tls_context(tls: Tls | None) -> ssl.SSLContext | None:

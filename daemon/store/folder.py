@@ -57,3 +57,8 @@ def sync_folder(folder: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def numbered(folder: Path, suffix: str) -> dict[int, Path]:
+    """The files that are named by a position of the stream, in order."""
+    return {int(path.stem): path for path in sorted(folder.glob(f"{'[0-9]' * 20}{suffix}"))}

@@ -22,7 +22,6 @@ from tidegauge.detectors.lanes import (
     Lanes,
     load,
     load_encoded,
-    prefetch_next,
     read,
     repeated,
     rounded,
@@ -30,6 +29,7 @@ from tidegauge.detectors.lanes import (
     where,
     write,
 )
+from tidegauge.detectors.prefetch import prefetch_next
 from tidegauge.detectors.refitting import (
     RefittingDetector,
     begin_refit,
@@ -67,8 +67,6 @@ def _nodes_at(state: Record, grove: int, level: int, position: Lanes) -> tuple[L
     first = (1 << level) - 1
     cut, split = load_encoded(state.cuts, (grove, first, 0)), load(state.splits, (grove, first, 0))
     for node in range(first + 1, 2 * first + 1):
-        prefetch_next(state, state.cuts, (grove, node, 0))
-        prefetch_next(state, state.splits, (grove, node, 0))
         position -= 1
         cut = where(position == 0, load_encoded(state.cuts, (grove, node, 0)), cut)
         split = where(position == 0, load(state.splits, (grove, node, 0)), split)
@@ -79,6 +77,7 @@ def _nodes_at(state: Record, grove: int, level: int, position: Lanes) -> tuple[L
 def _score(constants: Record, state: Record, point: Pointer) -> float:
     if state.fitted == 0:
         return math.nan
+    prefetch_next(state, state.cuts)
     sample, length = min(constants.sample_size, state.fitted), 0.0
     for grove in range((constants.trees + WIDTH - 1) // WIDTH):
         position = depth = repeated(rounded(state.splits, 0))
@@ -210,6 +209,7 @@ def _refit(constants: Record, state: Record, seed: int) -> None:
 
 @inlined
 def _learn(constants: Record, state: Record, point: Pointer, seed: int) -> None:
+    prefetch_next(state, state.splits)
     if remember(constants, state, point, seed):
         _refit(constants, state, begin_refit(constants, state, seed))
 

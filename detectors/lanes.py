@@ -14,14 +14,14 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from tidegauge.detectors.primitive import INDEX, element_address, primitive
 
 Lanes: TypeAlias = Any
 WIDTH = 16
 BFLOAT = np.dtype(np.int16)
 """Arrays of this type hold the upper halves of float32s: the same range, good to 0.4%. Loads and stores convert."""
-
-_INDEX = ir.IntType(32)
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
@@ -39,33 +39,15 @@ class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
 _MASK = _LanesType(types.boolean)
 
 
-def _primitive(returns: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
-    """Make a function for kernels of `emit(context, builder, types, *values)`, whose type is `returns(*types)`."""
-
-    def define(emit: Callable[..., Any]) -> Any:
-        def typer(typing_context: Any, *kinds: Any) -> Any:
-            kinds = tuple(map(types.unliteral, kinds))
-
-            def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-                return emit(context, builder, kinds, *cgutils.unpack_tuple(builder, values[0]))
-
-            return returns(*kinds)(types.StarArgTuple.from_types(kinds)), generate
-
-        typer.__name__, typer.__doc__ = emit.__name__, emit.__doc__
-        return intrinsic(typer)
-
-    return define
-
-
 def _shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
-    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INDEX, WIDTH), list(order)))
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(INDEX, WIDTH), list(order)))
 
 
 def _as_lanes(context: Any, builder: Any, value: Any, kind: Any, wanted: _LanesType) -> Any:
     if isinstance(kind, _LanesType):
         return value
     blank = context.get_value_type(wanted)(ir.Undefined)
-    first = builder.insert_element(blank, context.cast(builder, value, kind, wanted.element), _INDEX(0))
+    first = builder.insert_element(blank, context.cast(builder, value, kind, wanted.element), INDEX(0))
     return _shuffle(builder, first, blank, [0] * WIDTH)
 
 
@@ -119,45 +101,45 @@ for _name, _symbol in {"lt": "<", "le": "<=", "eq": "==", "gt": ">"}.items():
     _binary(getattr(operator, _name), lambda builder, *pair, symbol=_symbol: _compare(builder, symbol, *pair), _MASK)
 
 
-@_primitive(_common)
+@primitive(_common)
 def least(context: Any, builder: Any, kinds: Any, left: Any, right: Any) -> Any:
     return _least(builder, *_operands(context, builder, kinds, left, right))
 
 
-@_primitive(_common)
+@primitive(_common)
 def greatest(context: Any, builder: Any, kinds: Any, left: Any, right: Any) -> Any:
     return _greatest(builder, *_operands(context, builder, kinds, left, right))
 
 
-@_primitive(lambda mask, *choices: _common(*choices))
+@primitive(lambda mask, *choices: _common(*choices))
 def where(context: Any, builder: Any, kinds: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     return builder.select(mask, *_operands(context, builder, kinds[1:], chosen, otherwise))
 
 
-@_primitive(_LanesType)
+@primitive(_LanesType)
 def repeated(context: Any, builder: Any, kinds: Any, number: Any) -> Any:
     """The number in every lane. Whole numbers in lanes are unsigned."""
     return _as_lanes(context, builder, number, kinds[0], _LanesType(kinds[0]))
 
 
-@_primitive(lambda like: like)
+@primitive(lambda like: like)
 def lane_numbers(context: Any, builder: Any, kinds: Any, like: Any) -> Any:
     """0 to 15, in lanes of the argument's type."""
     return like.type(list(range(WIDTH)))
 
 
-@_primitive(lambda lanes, position: lanes.element)
+@primitive(lambda lanes, position: lanes.element)
 def lane(context: Any, builder: Any, kinds: Any, lanes: Any, position: Any) -> Any:
     return builder.extract_element(lanes, position)
 
 
-@_primitive(_common)
+@primitive(_common)
 def preceding(context: Any, builder: Any, kinds: Any, earlier: Any, lanes: Any) -> Any:
     """What comes before each lane: the last of `earlier`, then the first fifteen of `lanes`."""
     return _shuffle(builder, earlier, lanes, range(WIDTH - 1, 2 * WIDTH - 1))
 
 
-@_primitive(lambda lanes: lanes)
+@primitive(lambda lanes: lanes)
 def square_root(context: Any, builder: Any, kinds: Any, lanes: Any) -> Any:
     name = f"llvm.sqrt.v{WIDTH}f{kinds[0].element.bitwidth}"
     root = cgutils.get_or_insert_function(builder.module, ir.FunctionType(lanes.type, [lanes.type]), name)
@@ -169,23 +151,23 @@ def _twin(lanes: _LanesType) -> _LanesType:
     return _LanesType(getattr(types, f"{family}{lanes.element.bitwidth}"))
 
 
-@_primitive(_twin)
+@primitive(_twin)
 def reinterpreted(context: Any, builder: Any, kinds: Any, lanes: Any) -> Any:
     """The bits of floats as whole numbers, or the reverse. Floats that are not negative keep their order."""
     return builder.bitcast(lanes, context.get_value_type(_twin(kinds[0])))
 
 
-@_primitive(lambda mask: types.uint16)
+@primitive(lambda mask: types.uint16)
 def to_bits(context: Any, builder: Any, kinds: Any, mask: Any) -> Any:
     return builder.bitcast(mask, ir.IntType(WIDTH))
 
 
-@_primitive(lambda bits: _MASK)
+@primitive(lambda bits: _MASK)
 def to_mask(context: Any, builder: Any, kinds: Any, bits: Any) -> Any:
     return builder.bitcast(context.cast(builder, bits, kinds[0], types.uint16), context.get_value_type(_MASK))
 
 
-@_primitive(lambda mask: types.int64)
+@primitive(lambda mask: types.int64)
 def count(context: Any, builder: Any, kinds: Any, mask: Any) -> Any:
     return builder.ctpop(builder.zext(builder.bitcast(mask, ir.IntType(WIDTH)), ir.IntType(64)))
 
@@ -198,9 +180,9 @@ def _reduction(combine: Callable[..., Any]) -> Any:
     def reduce(context: Any, builder: Any, kinds: Any, lanes: Any) -> Any:
         for flipped in 8, 4, 2, 1:
             lanes = combine(builder, lanes, _partners(builder, lanes, flipped))
-        return builder.extract_element(lanes, _INDEX(0))
+        return builder.extract_element(lanes, INDEX(0))
 
-    return _primitive(lambda lanes: lanes.element)(reduce)
+    return primitive(lambda lanes: lanes.element)(reduce)
 
 
 lowest, highest, total = _reduction(_least), _reduction(_greatest), _reduction(_arithmetic("add"))
@@ -215,7 +197,7 @@ def _exchange(builder: Any, lanes: Any, *stages: int) -> Any:
     return lanes
 
 
-@_primitive(_common)
+@primitive(_common)
 def sorted_least(context: Any, builder: Any, kinds: Any, *groups: Any) -> Any:
     """The sixteen smallest numbers of all the arguments, ascending."""
     best, *others = (_exchange(builder, lanes, 1, 3, 1, 7, 2, 1, 15, 4, 2, 1) for lanes in groups)
@@ -228,28 +210,21 @@ def _loaded(array: Any, *_: Any) -> Any:
     return types.float32 if array.dtype == types.int16 else array.dtype
 
 
-def _address(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> Any:
-    several = isinstance(kinds[1], types.BaseTuple)
-    pairs = zip(cgutils.unpack_tuple(builder, index), kinds[1], strict=True) if several else [(index, kinds[1])]
-    indices = [context.cast(builder, *pair, types.intp) for pair in pairs]
-    return cgutils.get_item_pointer(
-        context, builder, kinds[0], context.make_array(kinds[0])(context, builder, array), indices
-    )
-
-
 def _alike(value: Any, element: Any) -> Any:
     return ir.VectorType(element, WIDTH) if isinstance(value.type, ir.VectorType) else element
 
 
 def _load(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> Any:
     lanes = ir.VectorType(context.get_data_type(kinds[0].dtype), WIDTH)
-    return builder.load(builder.bitcast(_address(context, builder, kinds, array, index), lanes.as_pointer()), align=1)
+    return builder.load(
+        builder.bitcast(element_address(context, builder, kinds, array, index), lanes.as_pointer()), align=1
+    )
 
 
 def _decode(builder: Any, element: Any, stored: Any) -> Any:
     if element != types.int16:
         return stored
-    whole = _alike(stored, _INDEX)
+    whole = _alike(stored, INDEX)
     return builder.bitcast(builder.shl(builder.zext(stored, whole), whole(16)), _alike(stored, ir.FloatType()))
 
 
@@ -257,71 +232,61 @@ def _encode(context: Any, builder: Any, array: Any, number: Any, kind: Any) -> A
     number = context.cast(builder, number, kind, _loaded(array))
     if array.dtype != types.int16:
         return number
-    nearest = builder.add(builder.bitcast(number, _INDEX), _INDEX(0x8000))
-    return builder.trunc(builder.lshr(nearest, _INDEX(16)), ir.IntType(16))
+    nearest = builder.add(builder.bitcast(number, INDEX), INDEX(0x8000))
+    return builder.trunc(builder.lshr(nearest, INDEX(16)), ir.IntType(16))
 
 
-@_primitive(lambda array, index: _LanesType(array.dtype))
+@primitive(lambda array, index: _LanesType(array.dtype))
 def load_encoded(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> Any:
     """`load` without the conversion, which `decoded` can do once the lanes have been chosen."""
     return _load(context, builder, kinds, array, index)
 
 
-@_primitive(lambda lanes: _LanesType(types.float32) if lanes.element == types.int16 else lanes)
+@primitive(lambda lanes: _LanesType(types.float32) if lanes.element == types.int16 else lanes)
 def decoded(context: Any, builder: Any, kinds: Any, lanes: Any) -> Any:
     return _decode(builder, kinds[0].element, lanes)
 
 
-@_primitive(lambda array, index: _LanesType(_loaded(array)))
+@primitive(lambda array, index: _LanesType(_loaded(array)))
 def load(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> Any:
     """Sixteen elements, from this index on. As everywhere here, the index is not checked."""
     return _decode(builder, kinds[0].dtype, _load(context, builder, kinds, array, index))
 
 
-@_primitive(lambda array, indices: _LanesType(_loaded(array)))
+@primitive(lambda array, indices: _LanesType(_loaded(array)))
 def gather(context: Any, builder: Any, kinds: Any, array: Any, indices: Any) -> Any:
     lanes = ir.VectorType(context.get_data_type(kinds[0].dtype), WIDTH)(ir.Undefined)
-    for position in map(_INDEX, range(WIDTH)):
+    for position in map(INDEX, range(WIDTH)):
         index = builder.extract_element(indices, position)
-        element = builder.load(_address(context, builder, (kinds[0], kinds[1].element), array, index))
+        element = builder.load(element_address(context, builder, (kinds[0], kinds[1].element), array, index))
         lanes = builder.insert_element(lanes, element, position)
     return _decode(builder, kinds[0].dtype, lanes)
 
 
-@_primitive(lambda state, array, index: types.void)
-def prefetch_next(context: Any, builder: Any, kinds: Any, state: Any, array: Any, index: Any) -> Any:
-    """Start to fetch this element of the next series' state, which is the likeliest to be wanted next."""
-    here = builder.bitcast(_address(context, builder, kinds[1:], array, index), cgutils.voidptr_t)
-    declared = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INDEX, _INDEX, _INDEX])
-    prefetch = cgutils.get_or_insert_function(builder.module, declared, "llvm.prefetch.p0")
-    builder.call(prefetch, [builder.gep(here, [_INDEX(kinds[0].size)]), _INDEX(0), _INDEX(3), _INDEX(1)])
-    return context.get_dummy_value()
-
-
-@_primitive(lambda array, index, lanes: types.void)
+@primitive(lambda array, index, lanes: types.void)
 def store(context: Any, builder: Any, kinds: Any, array: Any, index: Any, lanes: Any) -> Any:
     if kinds[2].element != kinds[0].dtype:
         raise TypeError(f"cannot store {kinds[2]} in {kinds[0]}")
-    pointer = builder.bitcast(_address(context, builder, kinds, array, index), lanes.type.as_pointer())
+    pointer = builder.bitcast(element_address(context, builder, kinds, array, index), lanes.type.as_pointer())
     builder.store(lanes, pointer, align=1)
     return context.get_dummy_value()
 
 
-@_primitive(_loaded)
+@primitive(_loaded)
 def read(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> Any:
     """One element."""
-    return _decode(builder, kinds[0].dtype, builder.load(_address(context, builder, kinds, array, index)))
+    return _decode(builder, kinds[0].dtype, builder.load(element_address(context, builder, kinds, array, index)))
 
 
-@_primitive(lambda array, index, number: types.void)
+@primitive(lambda array, index, number: types.void)
 def write(context: Any, builder: Any, kinds: Any, array: Any, index: Any, number: Any) -> Any:
     builder.store(
-        _encode(context, builder, kinds[0], number, kinds[2]), _address(context, builder, kinds, array, index)
+        _encode(context, builder, kinds[0], number, kinds[2]), element_address(context, builder, kinds, array, index)
     )
     return context.get_dummy_value()
 
 
-@_primitive(_loaded)
+@primitive(_loaded)
 def rounded(context: Any, builder: Any, kinds: Any, array: Any, number: Any) -> Any:
     """The number as it would be read back from the array."""
     return _decode(builder, kinds[0].dtype, _encode(context, builder, kinds[0], number, kinds[1]))

@@ -23,12 +23,12 @@ from tidegauge.detectors.lanes import (
     lane,
     least,
     load,
-    prefetch_next,
     read,
     reinterpreted,
     rounded,
     write,
 )
+from tidegauge.detectors.prefetch import prefetch_next
 from tidegauge.detectors.refitting import RefittingDetector, begin_refit, dimensions_of, remember
 from tidegauge.model import record
 
@@ -58,12 +58,9 @@ def _nearest(constants: Record, state: Record, point: Pointer, floor: np.uint64)
     for start in range(0, state.fitted, WIDTH):
         squares = _zeros(state)
         for dimension in range(dimensions_of(constants, state)):
-            prefetch_next(state, references, (dimension, start))
             coordinate = rounded(references, bounded(references, point[dimension]))
             difference = load(references, (dimension, start)) - coordinate
             squares = squares + difference * difference if dimension else difference * difference
-        prefetch_next(state, state.radius, start)
-        prefetch_next(state, state.density, start)
         keys = _keys(state, squares, indices) - floor  # those below the floor wrap round to the top
         first, keys = least(first, keys), greatest(first, keys)
         second, keys = least(second, keys), greatest(second, keys)
@@ -93,6 +90,9 @@ def _floored(constants: Record, reach: float) -> float:
 def _score(constants: Record, state: Record, point: Pointer) -> float:
     if state.fitted == 0:
         return math.nan
+    prefetch_next(state, state.references)
+    prefetch_next(state, state.radius)
+    prefetch_next(state, state.density)
     k = min(constants.neighbours, state.fitted - 1)
     reach = density = rounded(state.references, 0.0)
     found, floor = 0, np.uint64(0)

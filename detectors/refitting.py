@@ -7,7 +7,8 @@ import numpy as np
 
 from tidegauge.compiler import Pointer, Record, inlined
 from tidegauge.detectors.base import MIN_HISTORY, Detector, bounded, capacity
-from tidegauge.detectors.lanes import BFLOAT, prefetch_next, write
+from tidegauge.detectors.lanes import BFLOAT, write
+from tidegauge.detectors.prefetch import prefetch_next_element
 
 _UNROLLED_DIMENSIONS = 4
 
@@ -39,8 +40,7 @@ def remember(constants: Record, state: Record, point: Pointer, seed: int) -> boo
     """Put the point in the window, and say whether a refit is due."""
     for dimension in range(dimensions_of(constants, state)):
         write(state.recent, (state.cursor, dimension), bounded(state.recent, point[dimension]))
-    prefetch_next(state, state.recent, (state.cursor, 0))
-    prefetch_next(state, state.recent, (len(state.recent), 0))  # the counters
+    prefetch_next_element(state, state.recent, (state.cursor, 0))
     state.seen += 1
     if state.seen <= constants.kept or constants.kept == constants.window:
         state.cursor += 1

@@ -18,13 +18,13 @@ from tidegauge.detectors.lanes import (
     least,
     load,
     preceding,
-    prefetch_next,
     repeated,
     rounded,
     store,
     total,
     where,
 )
+from tidegauge.detectors.prefetch import prefetch_next, prefetch_next_element
 from tidegauge.model import record
 
 _SIGMAS_PER_MEAN_DEVIATION = math.sqrt(math.pi / 2)
@@ -33,19 +33,19 @@ _SIGMAS_PER_MEAN_DEVIATION = math.sqrt(math.pi / 2)
 @inlined
 def _learn(constants: Record, state: Record, point: Pointer, seed: int) -> None:
     ascending = state.ascending
+    prefetch_next(state, ascending)
+    prefetch_next_element(state, state.arrivals, state.cursor)
     if state.count == 0:
         for i in range(len(ascending)):
             ascending[i] = math.inf
     entering = rounded(ascending, bounded(ascending, point[0]))
     leaving = state.arrivals[state.cursor] if state.count == constants.window else math.inf
     state.arrivals[state.cursor] = entering
-    prefetch_next(state, state.arrivals, state.cursor)
     state.cursor = state.cursor + 1 if state.cursor + 1 < constants.window else 0
     state.count = min(state.count + 1, constants.window)
 
     earlier = repeated(rounded(ascending, -math.inf))
     for start in range(0, state.count, WIDTH):
-        prefetch_next(state, ascending, start)
         values = load(ascending, start)
         kept = where(values < leaving, values, load(ascending, start + 1))
         store(ascending, start, greatest(preceding(earlier, kept), least(kept, entering)))

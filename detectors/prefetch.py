@@ -1,0 +1,40 @@
+"""Fetch the next row's state while this row is being worked on.
+
+A pass over a large fleet takes rows in order and waits mostly for memory. The hints go to the second-level cache,
+which can wait for many more lines at once than the first. A hint never faults, so the last row is no special case.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from tidegauge.detectors.primitive import INDEX, element_address, primitive
+
+_LINE = 64
+_MOST_BYTES = 4096  # larger arrays are streamed well enough by the processor itself
+
+
+def _hint(context: Any, builder: Any, pointer: Any, offsets: Iterable[int]) -> Any:
+    declared = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INDEX, INDEX, INDEX])
+    prefetch = cgutils.get_or_insert_function(builder.module, declared, "llvm.prefetch.p0")
+    for offset in offsets:
+        address = builder.gep(builder.bitcast(pointer, cgutils.voidptr_t), [INDEX(offset)])
+        builder.call(prefetch, [address, INDEX(0), INDEX(2), INDEX(1)])  # to be read, second level, data
+    return context.get_dummy_value()
+
+
+@primitive(lambda state, array: types.void)
+def prefetch_next(context: Any, builder: Any, kinds: Any, state: Any, array: Any) -> Any:
+    """This array of the next row, and the counters that lie just before it."""
+    row, size = kinds[0].size, math.prod(kinds[1].shape) * kinds[1].dtype.bitwidth // 8
+    offsets = range(row - _LINE, row + size + _LINE, _LINE) if size <= _MOST_BYTES else ()
+    return _hint(context, builder, context.make_array(kinds[1])(context, builder, array).data, offsets)
+
+
+@primitive(lambda state, array, index: types.void)
+def prefetch_next_element(context: Any, builder: Any, kinds: Any, state: Any, array: Any, index: Any) -> Any:
+    return _hint(context, builder, element_address(context, builder, kinds[1:], array, index), [kinds[0].size])

@@ -1,6 +1,5 @@
 """A block of series with one layout: the unit of growth, of threads and of snapshots."""
 
-import heapq
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 from tidegauge.detectors import DETECTORS
 from tidegauge.engine import alerting, pipeline
 from tidegauge.engine.alerting import ALERT
+from tidegauge.engine.memory import as_bytes, give_back, zeros
 from tidegauge.engine.records import RESTART, ROW, THRESHOLDS
 from tidegauge.engine.settings import Layout
 from tidegauge.engine.verdict import VERDICT
@@ -21,23 +21,29 @@ from tidegauge.model import Model
 SMALLEST, LARGEST = 256, 4096
 DETAIL_COLUMNS = [*FORECASTERS, *DETECTORS]
 _FORECASTER_ROLES = {"quick": pipeline.QUICK, "steady": pipeline.STEADY, "outlook": pipeline.OUTLOOK}
+_NO_ROW = np.array([tuple(np.nan if ROW[name].kind == "f" else 0 for name in ROW.names or ())], ROW)
+
+
+def _shaping(model: Model) -> tuple[Any, ...]:
+    """What a model's state depends on."""
+    return model.storage, model.layout(), model.parameters() | {"threshold": 0}
 
 
 class Block:
     def __init__(self, layout: Layout, capacity: int) -> None:
         self.layout = layout
         self.position = 0
-        """The last position of the stream that this block has seen."""
+        """In recovery, the position of the stream at which `arrays` were saved."""
         self.ids = np.full(capacity, -1, np.int32)
         """The series in each row, or -1."""
         self.arrays: dict[str, NDArray[Any]] = {
-            "thresholds": np.zeros(capacity, THRESHOLDS),
-            "verdict": np.zeros(capacity, VERDICT),
-            "alert": np.zeros(capacity, ALERT),
-            "latest": np.zeros(capacity, ROW),
+            "thresholds": zeros(capacity, THRESHOLDS),
+            "verdict": zeros(capacity, VERDICT),
+            "alert": zeros(capacity, ALERT),
+            "latest": zeros(capacity, ROW),
         }
         """All state, by name, with one row per series. Links point into these, so fill them but never replace them."""
-        self._free = list(range(capacity))
+        self._shrunk = False
 
         self.forecasters, self.detectors = layout.models()
         self.forecaster_members = np.zeros(len(self.forecasters), pipeline.MEMBER)
@@ -49,33 +55,42 @@ class Block:
 
     def _enlist(self, member: Any, model: Model, role: int) -> None:
         if model.storage not in self.arrays:
-            self.arrays[model.storage] = np.zeros(len(self.ids), model.layout())
+            self.arrays[model.storage] = zeros(len(self.ids), model.layout())
         member["link"] = model.link(self.arrays[model.storage])[0]
         member["role"], member["column"] = role, DETAIL_COLUMNS.index(model.name)
 
     def __len__(self) -> int:
-        return len(self.ids) - len(self._free)
+        return int(np.count_nonzero(self.ids >= 0))
 
-    @property
-    def full(self) -> bool:
-        return not self._free
+    def begin(self, rows: NDArray[Any]) -> None:
+        latest = self.arrays["latest"]
+        as_bytes(latest)[rows] = as_bytes(_NO_ROW)
+        latest["id"][rows] = self.ids[rows]
 
-    def admit(self, series_id: int, thresholds: tuple[Any, ...]) -> int:
-        row = heapq.heappop(self._free)
-        self.ids[row], self.arrays["thresholds"][row] = series_id, thresholds
-        self.arrays["latest"][row] = (series_id, 0, 0, 0, *[np.nan] * 6)
-        return row
+    def end(self, rows: NDArray[np.int32]) -> None:
+        self._shrunk = True
+        for array in self.arrays.values():
+            as_bytes(array)[rows] = 0
 
-    def release(self, rows: NDArray[np.int32]) -> None:
-        self._wipe(rows)
-        self.ids[rows] = -1
-        for row in rows.tolist():
-            heapq.heappush(self._free, row)
+    def give_back(self) -> None:
+        """Return the memory of the rows that have ended."""
+        if self._shrunk:
+            self._shrunk = False
+            for array in self.arrays.values():
+                give_back(array, self.ids < 0)
+
+    def inherit(self, rows: NDArray[np.int32], old: "Block", old_rows: NDArray[np.int32]) -> None:
+        """Take over these series' state, but for that of the models that are new or have other parameters."""
+        before = {model.name: _shaping(model) for model in (*old.forecasters, *old.detectors)}
+        models = [*self.forecasters, *self.detectors]
+        staying = {model.storage for model in models if before.get(model.name) == _shaping(model)}
+        for name in self.arrays.keys() - ({model.storage for model in models} - staying):
+            as_bytes(self.arrays[name])[rows] = as_bytes(old.arrays[name])[old_rows]
 
     def _wipe(self, rows: NDArray[np.int32]) -> None:
         for name, array in self.arrays.items():
             if name != "thresholds":
-                array.view(np.uint8).reshape(len(array), -1)[rows] = 0
+                as_bytes(array)[rows] = 0
 
     def judge(
         self,

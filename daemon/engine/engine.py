@@ -15,7 +15,7 @@ from tidegauge.engine.records import ROW, SAMPLE
 from tidegauge.engine.registry import Registry
 from tidegauge.engine.results import Alert, Results
 from tidegauge.engine.scheduling import tasks
-from tidegauge.engine.stream import Accept, Batch, Downtime, Entry, Forget, Register, Tick
+from tidegauge.engine.stream import Accept, Batch, Downtime, Entry, Forget, Reconfigure, Register, Tick
 from tidegauge.engine.vocabulary import Outcome, Phase, Reason, Refusal
 from tidegauge.forecasters.base import BAND
 from tidegauge.series import Series
@@ -32,18 +32,24 @@ class Engine:
         self.clock = 0
         """The time of the last tick."""
         self.judged = 0
-        self._refused = np.zeros(len(Refusal), np.int64)
+        self.refusals = np.zeros(len(Refusal), np.int64)
         self._downtime = (0, 0)
         self._details = details
         self._pool = ThreadPoolExecutor(threads, "engine") if threads > 1 else None
 
-    def apply(self, entry: Entry) -> Results:
-        """The only way to change the engine."""
+    @property
+    def position(self) -> int:
+        """That of the last entry applied."""
+        return self.registry.position
+
+    def apply(self, entry: Entry, position: int | None = None) -> Results:
+        """The only way to change the engine. Positions rise, by default by one."""
+        self.registry.position = self.position + 1 if position is None else position
         match entry:
             case Batch():
                 return self._judge(entry)
             case Register(series):
-                return Results(ids=np.array([self.registry.add(one, self.clock) for one in series], np.int32))
+                return Results(ids=self.registry.add(series, self.clock))
             case Tick(now):
                 return self._tick(now)
             case Downtime(until):
@@ -54,8 +60,16 @@ class Engine:
             case Forget(ids):
                 return self._forget(ids, [])
             case Accept(ids):
-                blocks = self.registry.blocks
-                return Results(alerts=self._alerts(blocks[n].accept(rows) for n, rows, _ in self.registry.locate(ids)))
+                located = ((self.registry.blocks[n], rows) for n, rows, _ in self.registry.locate(ids))
+                return Results(alerts=self._alerts(b.accept(rows) for b, rows in located if self.registry.awaits(b)))
+            case Reconfigure(config):
+                self.config = config
+                self.registry.reconfigure(config)
+        return Results()
+
+    def last_times(self, ids: NDArray[np.int32]) -> NDArray[np.int64]:
+        """The time of each series' newest sample, or 0."""
+        return np.where(ids >= 0, self.registry.preparation["last_at"][np.maximum(ids, 0)], 0)
 
     def register(self, series: Sequence[Series]) -> NDArray[np.int32]:
         return self.apply(Register(series)).ids
@@ -63,7 +77,7 @@ class Engine:
     @property
     def refused(self) -> dict[str, int]:
         """How many samples were not judged, by reason."""
-        return {reason.word: int(self._refused[reason]) for reason in Refusal if reason}
+        return {reason.word: int(self.refusals[reason]) for reason in Refusal if reason}
 
     def latest(self) -> NDArray[Any]:
         """A copy of the newest `ROW` of every series. Its time is 0 for a series that has had no sample judged."""
@@ -94,31 +108,41 @@ class Engine:
         registry = self.registry
         samples = np.empty(len(batch), SAMPLE)
         columns = batch.ids, batch.times, batch.values
-        samples = samples[: prepare(registry.preparation, *columns, self.clock, self._downtime, samples, self._refused)]
+        samples = samples[: prepare(registry.preparation, *columns, self.clock, self._downtime, samples, self.refusals)]
         self.judged += len(samples)
 
         rows = np.empty(len(samples), ROW)
         details = np.full((len(samples) if self._details else 0, len(DETAIL_COLUMNS)), np.nan)
         each = self._pool.map if self._pool and len(samples) >= THREADED_SAMPLES else map
+        work = list(tasks(samples, registry.block_of, max(registry.blocks, default=0) + 1))
+        due = [task for task in work if registry.awaits(registry.blocks[task[0]])]
         events = each(
             lambda task: registry.blocks[task[0]].judge(samples, task[1], registry.row_of, rows, details),
-            tasks(samples, registry.block_of, max(registry.blocks, default=0) + 1),
+            due,
         )
         alerts = self._alerts(events)
+        if len(due) < len(work):
+            judged = np.sort(np.concatenate([np.empty(0, np.int32), *(task[1] for task in due)]))
+            rows, details = rows[judged], details[judged] if self._details else details
         return Results(rows, dict(zip(DETAIL_COLUMNS, details.T, strict=True)) if self._details else {}, alerts)
 
     def _tick(self, now: int) -> Results:
         self.clock = max(self.clock, now)
         registry, ids = self.registry, self.registry.ids()
         heard_at = registry.preparation["heard_at"]
-        events = [block.resolve_silent(self.clock - heard_at[block.ids]) for block in registry.blocks.values()]
+        events = [
+            block.resolve_silent(self.clock - heard_at[block.ids])
+            for block in registry.blocks.values()
+            if registry.awaits(block)
+        ]
         expired = np.empty(len(ids), np.bool_)
         find_expired(registry.preparation, ids, self.clock, expired)
         return self._forget(ids[expired], events)
 
     def _forget(self, ids: NDArray[np.int32], events: list[NDArray[Any]]) -> Results:
         for number, rows, _ in self.registry.locate(ids):
-            events.append(self.registry.blocks[number].resolve(rows, Outcome.VANISHED))
+            if self.registry.awaits(self.registry.blocks[number]):
+                events.append(self.registry.blocks[number].resolve(rows, Outcome.VANISHED))
         alerts = self._alerts(events)
         self.registry.remove(ids)
         return Results(alerts=alerts, forgotten=ids)

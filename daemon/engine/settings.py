@@ -53,7 +53,7 @@ class Layout:
 
     def models(self) -> tuple[list[Forecaster], list[Detector]]:
         return (
-            [FORECASTERS[name](**parameters) for name, parameters in json.loads(self.forecasters).items()],
+            [FORECASTERS[name].for_engine(**keys) for name, keys in json.loads(self.forecasters).items()],
             [DETECTORS[name].for_engine(FEATURES, **keys) for name, keys in json.loads(self.detectors).items()],
         )
 

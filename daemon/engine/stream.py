@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from tidegauge.config import Config
 from tidegauge.series import Series
 
 
@@ -56,4 +57,28 @@ class Accept:
     ids: NDArray[np.int32]
 
 
-Entry = Register | Batch | Tick | Downtime | Forget | Accept
+@dataclass(frozen=True)
+class Maintain:
+    """The series that this selector matches, new ones too, neither alert nor learn from `start` until `end`.
+
+    It replaces any earlier `Maintain` for them, so one that ends at its start ends their maintenance.
+    """
+
+    selector: str
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Reconfigure:
+    """From here on this config applies. A series keeps the state of each model that stays."""
+
+    config: Config
+
+
+@dataclass(frozen=True)
+class Flush:
+    """No more samples will come, so every open bucket closes."""
+
+
+Entry = Register | Batch | Tick | Downtime | Forget | Accept | Maintain | Reconfigure | Flush

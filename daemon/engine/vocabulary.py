@@ -19,6 +19,9 @@ class Reason(Word):
     DRIFT = 4
     UNUSUAL_PATTERN = 5
     FLAT_LINE = 6
+    ABSENT = 20
+    MOSTLY_MISSING = 21
+    NEAR_LIMIT = 22
 
 
 class Outcome(Word):
@@ -39,6 +42,12 @@ class Refusal(Word):
     OUT_OF_ORDER = 3
     MISSING = 4
     STALE_MARKER = 5
+    OWN_OUTPUT = 6
+    PROFILE = 7
+    COLLISION = 8
+    INVALID_VALUE = 9
+    LATE = 10
+    FORGOTTEN = 11
 
 
 class Phase(Word):

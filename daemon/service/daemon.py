@@ -24,10 +24,10 @@ from tidegauge.service.access import Level
 from tidegauge.service.failures import Failures
 from tidegauge.service.http import ErrorReply, Handler, HttpServer, json_error
 from tidegauge.service.journal import TICK_INTERVAL, Journal, Subscriber
-from tidegauge.service.plain_intake import Intake
 from tidegauge.service.refusals import Overloaded
 from tidegauge.service.worker import Worker
 from tidegauge.sources.decoded import Decoded
+from tidegauge.sources.intake import Intake
 from tidegauge.store.folder import open_folder
 from tidegauge.times import SECOND
 

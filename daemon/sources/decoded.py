@@ -1,13 +1,19 @@
 """What every decoder of wire formats yields."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tidegauge.series import Series
+from tidegauge.series import Kind, Series
+
+UNSTAMPED = -(2**63)
+"""In place of a time: the sender gave none, so the sample is stamped when it is admitted."""
+
+MAX_PROBLEMS = 10
+"""How many problems one reply spells out."""
 
 
 @dataclass
@@ -18,8 +24,17 @@ class Decoded:
     times: NDArray[np.int64]
     values: NDArray[np.float64]
     describe: Callable[[int], Series]
-    """The series of the sample at this place. Raises `InputError`, naming the place, when it is not a valid one."""
+    """The series of the sample at this place. Raises `InputError`, with the cause, when it is not a valid one."""
     problems: list[str] = field(default_factory=list)
     """For the sender: the place and the cause of the first few samples left out."""
     refused: Counter[str] = field(default_factory=Counter)
     """How many samples were left out, by reason."""
+    locate: Callable[[int], str] = lambda place: f"sample {place + 1}"
+    """Where the sender finds the sample at this place, such as `line 3`."""
+    unit: str = "seconds"
+    """The unit in which the times were sent."""
+    kinds: Mapping[str, Kind] = field(default_factory=dict)
+    """What the sender's metadata says about metric names."""
+
+    def __len__(self) -> int:
+        return len(self.aliases)

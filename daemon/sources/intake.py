@@ -1,0 +1,195 @@
+"""The one door from decoded samples to the engine's batches."""
+
+import time
+import zlib
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidegauge.config import Config
+from tidegauge.engine.stream import Batch
+from tidegauge.engine.vocabulary import Refusal
+from tidegauge.errors import InputError
+from tidegauge.series import Kind, Series
+from tidegauge.sources.aliases import UNKNOWN, AliasTable
+from tidegauge.sources.decoded import MAX_PROBLEMS, UNSTAMPED, Decoded
+from tidegauge.sources.screening import BAD_TIMESTAMP, INVALID_SERIES, LABEL_LIMIT, REASONS, SENDER, screen
+from tidegauge.times import DAY, MINUTE, SECOND, format_duration, rfc3339
+
+_ALIASES_PER_SERIES = 8  # room for replicas, aggregated pods and the many series that are filtered out
+_MIN_ALIASES = 1 << 20
+_MAX_KINDS = 100_000
+_UNITS = {"seconds": 1, "milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
+_YEAR = 365 * DAY
+
+
+@dataclass
+class Admitted:
+    batch: Batch
+    problems: list[str]
+    """For the sender: the place and the cause of the first few samples that were wrong."""
+    refused: Counter[str]
+    """The samples that are not in the batch, by reason, including those that the decoder left out."""
+
+
+class _OverLimitError(InputError):
+    pass
+
+
+class Intake:
+    """Belongs to the engine's thread.
+
+    `register` gives series their ids, or negated `Refusal`s, and may call `forget` while it does so.
+    """
+
+    def __init__(self, config: Config, register: Callable[[Sequence[Series]], NDArray[np.int32]]) -> None:
+        self._register = register
+        self._senders = np.zeros(0, SENDER)
+        self._kinds: dict[str, Kind] = {}
+        self.reconfigure(config)
+
+    def reconfigure(self, config: Config) -> None:
+        """Every series is registered again with its next sample, as the new config may treat it differently."""
+        self._limits = config.limits
+        self._replica_labels = frozenset(config.inputs.replica_labels)
+        self._aliases = AliasTable(max(_MIN_ALIASES, _ALIASES_PER_SERIES * (config.limits.max_series or 0)))
+
+    def batch(self, decoded: Decoded) -> Batch:
+        admitted = self.admit(decoded, time.time_ns() // 1000)
+        decoded.problems, decoded.refused = admitted.problems, admitted.refused
+        return admitted.batch
+
+    def admit(self, decoded: Decoded, now: int) -> Admitted:
+        """Every sample of `decoded` is either in the batch or counted as refused."""
+        if decoded.kinds:
+            self._learn_kinds(decoded.kinds)
+        self._aliases.set_clock(now // MINUTE)
+        ids, replicas, unknown = self._aliases.look_up(np.ascontiguousarray(decoded.aliases))
+        # In a unit finer than seconds, a time in 1970 is a coarser unit's number.
+        earliest = _YEAR if decoded.unit != "seconds" else -1969 * _YEAR
+        latest = now + self._limits.max_future
+        if unknown:
+            ids, replicas = self._meet(decoded, ids, replicas, earliest, latest)
+
+        batch = Batch(np.empty(len(ids), np.int32), np.array(decoded.times), np.array(decoded.values))
+        kept = screen(self._senders, ids, replicas, now, earliest, latest, batch.ids, batch.times, batch.values)
+        if kept == len(ids):
+            return Admitted(batch, decoded.problems, decoded.refused)
+
+        refused = {reason: int(np.count_nonzero(ids == code)) for code, reason in REASONS.items()}
+        wrong = np.flatnonzero((ids == INVALID_SERIES) | (ids == LABEL_LIMIT) | (ids == BAD_TIMESTAMP))
+        problems = decoded.problems + [
+            f"{decoded.locate(place)}: {self._cause(decoded, place, ids[place], now)}"
+            for place in wrong[: max(MAX_PROBLEMS - len(decoded.problems), 0)].tolist()
+        ]
+        batch = Batch(batch.ids[:kept], batch.times[:kept], batch.values[:kept])
+        return Admitted(batch, problems, decoded.refused + Counter(refused))
+
+    def forget(self, ids: NDArray[np.int32]) -> None:
+        """These series are gone and their ids will be used again. That makes room for those refused for lack of it."""
+        if len(ids):
+            self._aliases.discard(np.append(ids, -Refusal.SERIES_LIMIT))
+            self._senders[ids[ids < len(self._senders)]] = np.zeros(1, SENDER)
+
+    def _meet(
+        self, decoded: Decoded, ids: NDArray[np.int32], replicas: NDArray[np.uint16], earliest: int, latest: int
+    ) -> tuple[NDArray[np.int32], NDArray[np.uint16]]:
+        """Register the series of the unknown aliases. One whose every time is refused takes no room."""
+        times = decoded.times
+        timely = (times == UNSTAMPED) | ((times >= earliest) & (times <= latest))
+        places = np.flatnonzero((ids == UNKNOWN) & timely)
+        aliases, firsts, inverse = np.unique(decoded.aliases[places], return_index=True, return_inverse=True)
+        new_ids, new_replicas = np.empty(len(aliases), np.int32), np.zeros(len(aliases), np.uint16)
+        valid: dict[int, Series] = {}
+        for new in np.argsort(firsts).tolist():  # in the sender's order, so that ids do not depend on the hash
+            try:
+                valid[new], new_replicas[new] = self._series(decoded, int(places[firsts[new]]))
+            except InputError as error:
+                new_ids[new] = LABEL_LIMIT if isinstance(error, _OverLimitError) else INVALID_SERIES
+        if valid:
+            new_ids[list(valid)] = registered = self._register(list(valid.values()))
+            self._note_names(registered, list(valid.values()))
+            # To make room, the engine may have forgotten series that the batch holds samples of.
+            ids = self._aliases.look_up(np.ascontiguousarray(decoded.aliases))[0]
+            ids[ids == UNKNOWN] = -Refusal.SERIES_LIMIT
+        self._aliases.add(aliases, new_ids, new_replicas)
+        ids[places], replicas[places] = new_ids[inverse], new_replicas[inverse]
+        return ids, replicas
+
+    def _series(self, decoded: Decoded, place: int) -> tuple[Series, int]:
+        """The sample's series, and a number for the replica of a highly available pair that sent it, or 0."""
+        series, replica = decoded.describe(place), 0
+        self._check(series)
+        if series.source == "remote_write":
+            if names := [value for name, value in series.labels if name in self._replica_labels]:
+                replica = zlib.crc32(repr(names).encode()) % 0xFFFF + 1
+                labels = tuple(pair for pair in series.labels if pair[0] not in self._replica_labels)
+                series = replace(series, labels=labels)
+            if series.name in self._kinds:
+                series = replace(series, kind=self._kinds[series.name])
+        return series, replica
+
+    def _check(self, series: Series) -> None:
+        if not series.name:
+            raise InputError("the metric name is empty")
+        if series.labels and not series.labels[0][0]:
+            raise InputError(f"{series.name[:50]!r} has a label with an empty name")
+        if len(series.labels) > self._limits.max_labels:
+            raise _OverLimitError(
+                f"{series.name[:50]!r} has {len(series.labels)} labels, "
+                f"and limits.max_labels is {self._limits.max_labels}"
+            )
+        for name, value in (("__name__", series.name), *series.labels):
+            try:
+                size = max(len(name.encode()), len(value.encode()))
+            except UnicodeError:
+                raise InputError(f"label {name[:50]!r} of {series.name[:50]!r} is not valid Unicode") from None
+            if size > self._limits.max_label_length:
+                raise _OverLimitError(
+                    f"label {name[:50]!r} of {series.name[:50]!r} is {size} bytes long, "
+                    f"and limits.max_label_length is {self._limits.max_label_length}"
+                )
+
+    def _note_names(self, ids: NDArray[np.int32], series: list[Series]) -> None:
+        if ids.max() >= len(self._senders):
+            more = max(int(ids.max()) + 1, len(self._senders) * 3 // 2) - len(self._senders)
+            self._senders = np.concatenate([self._senders, np.zeros(more, SENDER)], dtype=SENDER)
+        self._senders["name"][ids[ids >= 0]] = np.array([hash(one.name) for one in series])[ids >= 0]
+
+    def _learn_kinds(self, kinds: Mapping[str, Kind]) -> None:
+        """Metadata comes after the first samples, so the series that it is news for are registered again."""
+        news = []
+        for name, kind in kinds.items():
+            # OpenMetrics names a counter's family without `_total`, and a gauge of that name may exist too.
+            if self._kinds.get(name) not in (kind, "gauge") and len(self._kinds) < _MAX_KINDS:
+                self._kinds[name] = kind
+                news.append(hash(name))
+        if news:
+            self._aliases.discard(np.flatnonzero(np.isin(self._senders["name"], news)).astype(np.int32))
+
+    def _cause(self, decoded: Decoded, place: int, code: int, now: int) -> str:
+        if code == BAD_TIMESTAMP:
+            return _explain_time(int(decoded.times[place]), decoded.unit, now, self._limits.max_future)
+        try:
+            self._series(decoded, place)
+        except InputError as error:
+            return str(error)
+        return "the series is not valid"
+
+
+def _explain_time(time: int, unit: str, now: int, max_future: int) -> str:
+    number = time / SECOND * _UNITS[unit]
+    for other, per_second in _UNITS.items():
+        if other != unit and now / 2 < number / per_second * SECOND < now * 2:
+            return f"the timestamp looks like {other}, and this input takes {unit}"
+    if not -1969 * _YEAR < time < 8000 * _YEAR:
+        return f"the timestamp is out of range: this input takes Unix {unit}"
+    if time < now:
+        return f"the timestamp, read as {unit}, is {rfc3339(time)}: it is missing or in another unit"
+    return (
+        f"the timestamp {rfc3339(time)} is {format_duration(time - now, terms=2)} ahead of this machine's clock, "
+        f"and limits.max_future is {format_duration(max_future)}"
+    )

@@ -1,0 +1,66 @@
+"""The checks that each sample passes on its way in: a valid series, a plausible time, and the leading replica."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidegauge.compiler import Record, inlined, kernel
+from tidegauge.model import record
+from tidegauge.sources.decoded import UNSTAMPED
+
+# In place of an id, below all the engine's own refusals.
+INVALID_SERIES, LABEL_LIMIT, BAD_TIMESTAMP, STANDBY_REPLICA = range(-1000, -1004, -1)
+REASONS = {
+    INVALID_SERIES: "invalid_series",
+    LABEL_LIMIT: "label_limit",
+    BAD_TIMESTAMP: "bad_timestamp",
+    STANDBY_REPLICA: "standby_replica",
+}
+
+SENDER = record(("name", "i8"), ("newest_at", "i8"), ("leader", "u2"), ("missed", "u2"))
+"""Per series: a hash of its name, the newest time that we stamped or took from a replica, and which replica leads."""
+
+_MISSED_BEFORE_FAILOVER = 3  # two standbys each send one sample between two of a healthy leader's
+
+
+@inlined
+def _leads(sender: Record, replica: int, time: int) -> bool:
+    """Counting samples in place of seconds suits any scrape interval, and a replica that only lags never takes over."""
+    if sender.leader and replica != sender.leader:
+        if time > sender.newest_at:
+            sender.missed += 1
+        if sender.missed < _MISSED_BEFORE_FAILOVER:
+            return False
+    sender.leader, sender.missed, sender.newest_at = replica, 0, max(time, sender.newest_at)
+    return True
+
+
+@kernel
+def screen(
+    senders: NDArray[Any],
+    ids: NDArray[np.int32],
+    replicas: NDArray[np.uint16],
+    now: int,
+    earliest: int,
+    latest: int,
+    kept_ids: NDArray[np.int32],
+    times: NDArray[np.int64],
+    values: NDArray[np.float64],
+) -> int:
+    """Move the samples that pass to the front and return how many they are. The others get their reason in `ids`."""
+    kept, bits = 0, values.view(np.int64)
+    for i in range(len(ids)):
+        time = times[i]
+        if time == UNSTAMPED:
+            time = now
+            if ids[i] >= 0:  # a second sample stamped alike would be ignored as a repeat
+                time = senders[ids[i]].newest_at = max(now, senders[ids[i]].newest_at + 1)
+        elif not earliest <= time <= latest:
+            ids[i] = BAD_TIMESTAMP
+        elif replicas[i] and ids[i] >= 0 and not _leads(senders[ids[i]], replicas[i], time):
+            ids[i] = STANDBY_REPLICA
+        if ids[i] > INVALID_SERIES:
+            kept_ids[kept], times[kept], bits[kept] = ids[i], time, bits[i]
+            kept += 1
+    return kept

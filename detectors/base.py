@@ -103,7 +103,7 @@ class Detector(Model):
         elif isinstance(points, list | tuple) and points and isinstance(points[0], Mapping):
             names = self._ordered(dict.fromkeys(name for point in points for name in point))
             points = [[point.get(name) for name in names] for point in points]
-        rows = np.require(points, np.float64, ["C", "W", "E"])
+        rows = np.array(points, np.float64, order="C")
         if rows.ndim not in (1, 2):
             raise ValueError(f"{type(self).__name__}: expected one point per row, got an array of shape {rows.shape}")
         return rows[:, None] if rows.ndim == 1 else rows, names
@@ -118,12 +118,12 @@ class Detector(Model):
     def _run(
         self, rows: NDArray[np.float64], names: list[Hashable] | None, *, scoring: bool, learning: bool
     ) -> NDArray[np.float64]:
-        scores = np.full(len(rows), math.nan)
+        scores = np.empty(len(rows))
         if len(rows) and self.dimensions not in (None, rows.shape[1]):
             raise ValueError(f"{type(self).__name__}: a point has {rows.shape[1]} coordinates, not {self.dimensions}")
         if self._state is None:
             if not (learning and rows.size and np.isfinite(rows).all(axis=1).any()):
-                return scores
+                return np.full(len(rows), math.nan)
             self.dimensions = rows.shape[1]
             self._require_count("dimensions", 1, 4096)
             self._state = np.zeros(1, self.layout())
@@ -179,7 +179,6 @@ def _run_series(
         finite = True
         for dimension in range(points.shape[1]):
             finite &= math.isfinite(points[i, dimension])
-        if finite and scoring:
-            scores[i] = score(links[0], 0, points[i])
+        scores[i] = score(links[0], 0, points[i]) if finite and scoring else math.nan
         if finite and learning:
             learn(links[0], 0, points[i], 0)

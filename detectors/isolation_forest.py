@@ -74,6 +74,16 @@ def _nodes_at(state: Record, grove: int, level: int, position: Lanes) -> tuple[L
 
 
 @inlined
+def _leaves_the_flat(constants: Record, state: Record, point: Pointer) -> bool:
+    """Constant history gives trees with no cuts, which would call any point ordinary. One cut would isolate it."""
+    distance = 0.0
+    for dimension in range(dimensions_of(constants, state)):
+        value = rounded(state.level, bounded(state.level, point[dimension]))
+        distance = max(distance, abs(value - read(state.level, dimension)))
+    return distance > constants.resolution
+
+
+@inlined
 def _score(constants: Record, state: Record, point: Pointer) -> float:
     if state.fitted == 0:
         return math.nan
@@ -94,6 +104,8 @@ def _score(constants: Record, state: Record, point: Pointer) -> float:
             depth = where(left > 0, depth + 1, depth)
             position = where(goes_right, position + position + 1, position + position)
         length += np.float64(lanes.total(depth)) + lanes.total(lanes.gather(_PATH_LENGTH, size))
+    if state.flat and _leaves_the_flat(constants, state, point):
+        length = constants.trees
     return np.exp2(length * (-1 / (constants.trees * read(_PATH_LENGTH, sample)))) * (1 / constants.threshold)
 
 
@@ -189,6 +201,7 @@ def _refit(constants: Record, state: Record, seed: int) -> None:
     order = np.empty(state.fitted, np.int64)
     for i in range(state.fitted):
         order[i] = i
+    state.flat = True
     for grove in range((constants.trees + WIDTH - 1) // WIDTH):
         for node in range(room - 1):
             lanes.store(state.splits, (grove, node, 0), repeated(rounded(state.splits, 0)))
@@ -204,7 +217,9 @@ def _refit(constants: Record, state: Record, seed: int) -> None:
             first, level = last, range(first, last)
             for i in level:
                 if jobs[np.uint64(i)].high - jobs[np.uint64(i)].low > constants.resolution:
-                    last = _cut(state, grove, points, members, jobs, i, last)
+                    last, state.flat = _cut(state, grove, points, members, jobs, i, last), False
+    for dimension in range(dimensions_of(constants, state)):
+        write(state.level, dimension, points[0, dimension, 0])
 
 
 @inlined
@@ -248,4 +263,10 @@ class IsolationForest(RefittingDetector):
         room = capacity(min(self.sample_size, self.window), 64)
         nodes = (capacity(self.trees, WIDTH) // WIDTH, room - 1, WIDTH)
         split = np.min_scalar_type(max(room * self._shape[1] - 1, room))
-        return record(*self._members(), ("cuts", self._number, nodes), ("splits", split, nodes))
+        return record(
+            *self._members(),
+            ("flat", "?"),
+            ("level", self._number, self._shape[1]),
+            ("cuts", self._number, nodes),
+            ("splits", split, nodes),
+        )

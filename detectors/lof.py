@@ -118,7 +118,7 @@ def _keys_to_reference(constants: Record, state: Record, start: int, other: int)
 
 @subroutine
 def _refit(constants: Record, state: Record) -> None:
-    """Here each lane is a reference point, with a sorted list of keys that the candidates sink through in pairs."""
+    """Here each lane is a reference point, with a sorted list of keys that the candidates sink through in fours."""
     references, count = state.references, state.fitted
     for dimension in range(dimensions_of(constants, state)):
         for i in range(references.shape[1]):
@@ -126,27 +126,32 @@ def _refit(constants: Record, state: Record) -> None:
 
     # Rank 0 is the point itself, or a duplicate that can stand for it.
     k, farthest = min(constants.neighbours, count - 1), reinterpreted(_zeros(state)) - 1
-    nearest = np.empty((references.shape[1] // WIDTH, k + 1, WIDTH), type(lane(farthest, 0)))
+    lists = np.empty((references.shape[1] * (k + 1) + WIDTH), type(lane(farthest, 0)))
+    lists = lists[-np.int64(lists.ctypes.data) % 64 // lists.itemsize :]  # stores that straddle cache lines are slow
     for start in range(0, count, WIDTH):
-        group = start // WIDTH
-        for rank in range(k + 1):
-            lanes.store(nearest, (group, rank, 0), farthest)
-        for other in range(0, count, 2):
+        first, end = start * (k + 1), (start + WIDTH) * (k + 1)
+        for rank in range(first, end, WIDTH):
+            lanes.store(lists, rank, farthest)
+        for other in range(0, count, 4):
             one = _keys_to_reference(constants, state, start, other)
             two = _keys_to_reference(constants, state, start, other + 1)
-            for rank in range(k + 1):
-                held = load(nearest, (group, rank, 0))
+            three = _keys_to_reference(constants, state, start, other + 2)
+            four = _keys_to_reference(constants, state, start, other + 3)
+            for rank in range(first, min(end, first + (other + 4) * WIDTH), WIDTH):
+                held = load(lists, rank)
                 held, one = least(held, one), greatest(held, one)
                 held, two = least(held, two), greatest(held, two)
-                lanes.store(nearest, (group, rank, 0), held)
-        radii = _distances(state, load(nearest, (group, k, 0)))
+                held, three = least(held, three), greatest(held, three)
+                held, four = least(held, four), greatest(held, four)
+                lanes.store(lists, rank, held)
+        radii = _distances(state, load(lists, end - WIDTH))
         for i in range(min(WIDTH, count - start)):
             write(state.radius, start + i, lane(radii, i))
 
     for start in range(0, count, WIDTH):
         reach = _zeros(state)
         for rank in range(1, k + 1):
-            keys = load(nearest, (start // WIDTH, rank, 0))
+            keys = load(lists, start * (k + 1) + rank * WIDTH)
             reach += greatest(_distances(state, keys), lanes.gather(state.radius, _indices(state, keys)))
         for i in range(min(WIDTH, count - start)):
             write(state.density, start + i, 1 / _floored(constants, lane(reach, i) / k))

@@ -51,7 +51,14 @@ def test_missing_values_are_skipped(detector):
 def test_constant_data_is_ordinary(detector, level):
     model = detector()
     assert np.nanmax(model.score_learn_many(np.full(600, level))) < 1
-    assert model.score_one(level) <= model.score_one(level + 1) < math.inf
+    assert model.score_one(level) < 1 < model.score_one(level + 1) < math.inf
+
+
+@every
+def test_the_engine_variant_ignores_specks_on_flat_data_but_not_spikes(detector):
+    model = detector.for_engine(1)
+    model.learn_many(np.zeros(600))
+    assert model.score_one(0.01) < 1 < model.score_one(5) <= model.score_one(1e6) < math.inf
 
 
 @every

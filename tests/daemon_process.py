@@ -52,7 +52,35 @@ def wait_until(condition, seconds=30, what="the condition"):
     return value
 
 
-class DaemonProcess:
+class Client:
+    """Requests to a daemon on `self.port`."""
+
+    def request(self, method, path, body=None, headers=None):
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
+        try:
+            connection.request(method, path, body.encode() if isinstance(body, str) else body, headers or {})
+            reply = connection.getresponse()
+            return Reply(reply.status, reply.headers, reply.read())
+        finally:
+            connection.close()
+
+    def get(self, path, headers=None):
+        return self.request("GET", path, None, headers)
+
+    def post(self, path, body=b"", headers=None):
+        return self.request("POST", path, body, headers)
+
+    def send(self, records, headers=None):
+        return self.post("/api/v1/records", "\n".join(map(json.dumps, records)), headers)
+
+    def metric(self, name, /, **labels):
+        """The sum of the samples of /metrics with this name and at least these labels."""
+        families = text_string_to_metric_families(self.get("/metrics").text)
+        samples = (sample for family in families for sample in family.samples if sample.name == name)
+        return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+
+class DaemonProcess(Client):
     """It keeps its port and state folder when started again."""
 
     def __init__(self, folder, config=None, *, env=None, stdin=subprocess.DEVNULL, command=COMMAND):
@@ -118,27 +146,3 @@ class DaemonProcess:
             return match
 
         return wait_until(found, seconds, f"{pattern!r} in the log")
-
-    def request(self, method, path, body=None, headers=None):
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
-        try:
-            connection.request(method, path, body.encode() if isinstance(body, str) else body, headers or {})
-            reply = connection.getresponse()
-            return Reply(reply.status, reply.headers, reply.read())
-        finally:
-            connection.close()
-
-    def get(self, path, headers=None):
-        return self.request("GET", path, None, headers)
-
-    def post(self, path, body=b"", headers=None):
-        return self.request("POST", path, body, headers)
-
-    def send(self, records, headers=None):
-        return self.post("/api/v1/records", "\n".join(map(json.dumps, records)), headers)
-
-    def metric(self, name, /, **labels):
-        """The sum of the samples of /metrics with this name and at least these labels."""
-        families = text_string_to_metric_families(self.get("/metrics").text)
-        samples = (sample for family in families for sample in family.samples if sample.name == name)
-        return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())

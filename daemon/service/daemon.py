@@ -18,13 +18,18 @@ from prometheus_client import CollectorRegistry
 from tidegauge.config import Config
 from tidegauge.engine.engine import Engine
 from tidegauge.engine.results import Results
-from tidegauge.engine.stream import Entry
+from tidegauge.engine.stream import Entry, Reconfigure
+from tidegauge.errors import InputError
 from tidegauge.service import features
 from tidegauge.service.access import Level
 from tidegauge.service.failures import Failures
 from tidegauge.service.http import ErrorReply, Handler, HttpServer, json_error
-from tidegauge.service.journal import TICK_INTERVAL, Journal, Subscriber
+from tidegauge.service.journal import TICK_INTERVAL, Journal, Subscriber, wall_clock
+from tidegauge.service.keeper import Keeper
+from tidegauge.service.memory import with_series_limit
 from tidegauge.service.refusals import Overloaded
+from tidegauge.service.rehearsal import rehearse
+from tidegauge.service.reloading import require_same_footing
 from tidegauge.service.worker import Worker
 from tidegauge.sources.decoded import Decoded
 from tidegauge.sources.intake import Intake
@@ -50,8 +55,10 @@ class Daemon:
 
     def __init__(self, config: Config, load_config: Callable[[], Config] | None = None) -> None:
         """`load_config` reads the config again for a reload."""
-        self.config = config
+        self.config = config = with_series_limit(config)
         self.ready = False
+        self.reloaded_well = True
+        self.keeper: Keeper | None = None
         self.metrics = CollectorRegistry()
         """The metrics about the daemon itself."""
         self.dropped: Counter[str] = Counter()
@@ -71,6 +78,7 @@ class Daemon:
         """Called on a thread of their own. Each must make durable all that its subscriber has been given so far, as
         those results will not be recovered again. If one raises, the snapshot is abandoned."""
         self._load_config = load_config or (lambda: config)
+        self._reloading = asyncio.Lock()
         self._tasks: set[asyncio.Task[None]] = set()
 
     @property
@@ -96,7 +104,7 @@ class Daemon:
                 self._admit("write")
                 self.queued_samples += size
                 try:
-                    await self.worker.ingest(lambda: self.intake.batch(decoded))
+                    admitted = await self.worker.ingest(lambda: self.intake.admit(decoded, wall_clock()))
                 finally:
                     self.queued_samples -= size
             except Overloaded:
@@ -104,8 +112,8 @@ class Daemon:
                     raise
                 await asyncio.sleep(_RETRY_SECONDS)
             else:
-                self.dropped.update(decoded.refused)
-                return decoded.problems
+                self.dropped.update(admitted.refused)
+                return admitted.problems
 
     async def call(self, function: Callable[[Engine], Value]) -> Value:
         """Read the engine on its thread, after all samples acknowledged so far. Ingest waits meanwhile, so copy
@@ -149,6 +157,26 @@ class Daemon:
         self._tasks.add(task)
         return task
 
+    async def reload(self) -> None:
+        """Put the config file in force, or raise and leave the old config as it is."""
+        async with self._reloading:
+            try:
+                config = with_series_limit(await asyncio.to_thread(self._load_config))
+                require_same_footing(self.config, config)
+                switch_server = self.http.prepare_reload(config)
+                await asyncio.to_thread(rehearse, config, wall_clock())
+                await self.worker.call(lambda: self._reconfigure(config))
+            except (InputError, Overloaded) as error:
+                self.reloaded_well = False
+                log.error("The new config is refused, and the old one stays: %s", error)
+                raise
+            self.config, self.reloaded_well = config, True
+            switch_server()
+            for hook in self.on_reload:
+                with self.failures.contained("reload"):
+                    await hook()
+            log.info("Reloaded the config.")
+
     @asynccontextmanager
     async def running(self) -> AsyncIterator["Daemon"]:
         """Ready inside the block, and cleanly stopped after it."""
@@ -161,28 +189,51 @@ class Daemon:
             for module in pkgutil.iter_modules(features.__path__):
                 importlib.import_module(f"{features.__name__}.{module.name}").attach(self)
             await self.http.start()
+            stack.push_async_callback(self.http.stop)
+            await self._recover()
             stack.push_async_callback(self._stop)
-            await self._tick()
             self.every(TICK_INTERVAL, self._tick, "tick")
             for hook in self.on_start:
                 await hook()
             self.scheduler.start()
             self.ready = True
-            log.info("Ready on %s", self.url)
+            log.info("Ready on %s for up to %d series.", self.url, self.config.limits.max_series)
             yield self
+
+    async def _recover(self) -> None:
+        if self.config.storage.durable:
+            log.info("State is kept in %s.", self.state_dir)
+            self.keeper = keeper = Keeper(
+                self.state_dir, self.journal, self.worker, self.failures, self.before_snapshot
+            )
+            await self.worker.call(lambda: keeper.recover(self.config))
+            self.metrics.register(keeper)
+            interval = min(SECOND, self.config.storage.snapshot_interval)
+            self.every(interval, lambda: keeper.review(self.config.storage), "snapshot")
+        else:
+            log.info("No state is kept, as storage.durable is false.")
+        await self.worker.call(lambda: rehearse(self.config, wall_clock()))
+        await self.worker.call(lambda: self.journal.resume(self.config))
 
     async def _stop(self) -> None:
         self.ready = False
         if self.scheduler.running:
             self.scheduler.shutdown(wait=False)
         await self.http.stop()
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        while self._tasks:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.wait(self._tasks)
         await self.call(lambda engine: None)
+        if self.keeper:
+            await self.keeper.snapshot()
         for hook in reversed(self.on_stop):
             with self.failures.contained("stop"):
                 await hook()
+
+    def _reconfigure(self, config: Config) -> None:
+        self.journal.submit(Reconfigure(config))
+        self.intake.reconfigure(config)
 
     async def _tick(self) -> None:
         await self.worker.call(self.journal.tick)

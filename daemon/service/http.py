@@ -120,9 +120,10 @@ class HttpServer:
         self._sweeper = asyncio.create_task(self._sweep())
 
     async def stop(self) -> None:
-        self._listener.close()
-        await self._runner.cleanup()
-        self._sweeper.cancel()
+        if self._listener.is_serving():
+            self._listener.close()
+            await self._runner.cleanup()
+            self._sweeper.cancel()
 
     async def _sweep(self) -> None:
         while True:

@@ -3,11 +3,13 @@
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Protocol
 
+from tidegauge.config import Config
 from tidegauge.engine.engine import Engine
 from tidegauge.engine.results import Results
-from tidegauge.engine.stream import Downtime, Entry, Tick
+from tidegauge.engine.stream import Batch, Downtime, Entry, Reconfigure, Tick
 from tidegauge.service.failures import Failures
 from tidegauge.service.refusals import Overloaded
 from tidegauge.times import SECOND
@@ -58,6 +60,7 @@ class Journal:
         self.log: Log = NoLog()
         self.subscribers: list[Subscriber] = []
         self.position = 0
+        self.failed_samples = 0
         self.busy_seconds = 0.0
         """The processor time that the entries have taken, and so would take again in a recovery."""
         self.write_error: str | None = None
@@ -86,15 +89,18 @@ class Journal:
             log.info("The log can be written again.")
         return position
 
-    def apply(self, entry: Entry, position: int, recovering: bool = False) -> Results:
+    def apply(self, entry: Entry, position: int, recovering: bool = False, publish: bool = True) -> Results:
         """An entry that the engine fails on is skipped, as it will be again in a recovery."""
         started, results = time.thread_time(), Results()
         self.position = position
+        counted = self.engine.judged + sum(self.engine.refusals.tolist())
         try:
-            results = self.engine.apply(entry)
+            results = self.engine.apply(entry, position)
         except Exception as error:
             self._failures.report("engine", error)
-        for subscriber in self.subscribers:
+            if isinstance(entry, Batch):
+                self.failed_samples += len(entry) - (self.engine.judged + sum(self.engine.refusals.tolist()) - counted)
+        for subscriber in self.subscribers if publish else ():
             try:
                 subscriber(results, recovering)
             except Exception as error:
@@ -102,10 +108,18 @@ class Journal:
         self.busy_seconds += time.thread_time() - started
         return results
 
+    def resume(self, config: Config) -> None:
+        """On a full disk these entries are only staged, so that the daemon starts all the same."""
+        for entry in (Downtime(now := self._clock()), Reconfigure(config), Tick(now)):
+            position = self.log.stage(entry)
+            with suppress(Overloaded):
+                self.commit()
+            self.apply(entry, position)
+
     def tick(self) -> None:
         self.excuse_outage()
         self.submit(Tick(self._clock()))
 
-    def excuse_outage(self, longer_than: int = OUTAGE) -> None:
-        if self.engine.clock and (now := self._clock()) - self.engine.clock > longer_than:
+    def excuse_outage(self) -> None:
+        if self.engine.clock and (now := self._clock()) - self.engine.clock > OUTAGE:
             self.submit(Downtime(now))

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from tidegauge.engine.stream import Batch, Register
 from tidegauge.series import Series
 from tidegauge.service.journal import Journal
+from tidegauge.sources.intake import Admitted
 
 Value = TypeVar("Value")
 Job = tuple[Callable[[], Any], asyncio.Future[Any], bool]
@@ -30,7 +31,7 @@ class Worker:
         self._journal = journal
         self._loop = asyncio.get_running_loop()
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
-        self._group: list[tuple[Batch, asyncio.Future[Any]]] = []
+        self._group: list[tuple[Admitted, asyncio.Future[Any]]] = []
         self._group_samples = 0
         threading.Thread(target=self._run, name="engine", daemon=True).start()
 
@@ -38,9 +39,9 @@ class Worker:
         """The function sees the effect of every job given before it."""
         return self._put(function, False)
 
-    def ingest(self, make_batch: Callable[[], Batch]) -> asyncio.Future[None]:
+    def ingest(self, admit: Callable[[], Admitted]) -> asyncio.Future[Admitted]:
         """Done once the batch is durable, which is just before it is judged."""
-        return self._put(make_batch, True)
+        return self._put(admit, True)
 
     def stop(self) -> None:
         self._jobs.put(None)
@@ -75,9 +76,9 @@ class Worker:
         except Exception as error:
             self._answer([(future, None, error)])
         else:
-            if is_batch and len(value):
+            if is_batch and len(value.batch):
                 self._group.append((value, future))
-                self._group_samples += len(value)
+                self._group_samples += len(value.batch)
             else:
                 self._answer([(future, value, None)])
 
@@ -86,12 +87,12 @@ class Worker:
         if not group:
             return
         try:
-            batch = _joined([batch for batch, _ in group])
+            batch = _joined([admitted.batch for admitted, _ in group])
             position = self._journal.commit(batch)
         except Exception as error:
             self._answer([(future, None, error) for _, future in group])
         else:
-            self._answer([(future, None, None) for _, future in group])
+            self._answer([(future, admitted, None) for admitted, future in group])
             self._journal.apply(batch, position)
 
     def _answer(self, outcomes: list[Outcome]) -> None:

@@ -97,7 +97,7 @@ def write_snapshot(folder: Path, position: int) -> Iterator[SnapshotWriter]:
 
 
 class SnapshotReader:
-    """Every method raises `Damaged` when a checksum fails."""
+    """Every method raises `Damaged` when a checksum fails. Several threads may read at once."""
 
     def __init__(self, path: Path, file: BinaryIO) -> None:
         self.path, self._file = path, file
@@ -123,12 +123,16 @@ class SnapshotReader:
         self._fill(stored, as_bytes(array).data)
 
     def _fill(self, extent: Extent, target: memoryview) -> None:
+        count, checksum = 0, 0
         try:
-            self._file.seek(extent["offset"])
-            count = self._file.readinto(target)  # type: ignore[attr-defined]
+            # Piece by piece, so that the checksum finds each in the processor's cache.
+            while piece := target[count : count + 2**20]:
+                if not (size := os.preadv(self._file.fileno(), [piece], extent["offset"] + count)):
+                    break
+                count, checksum = count + size, zlib.crc32(piece[:size], checksum)
         except OSError as error:
             raise Damaged(self.path, error.strerror or "it cannot be read", extent["offset"]) from None
-        if count != extent["size"] or zlib.crc32(target) != extent["crc32"]:
+        if count != extent["size"] or checksum != extent["crc32"]:
             raise Damaged(self.path, f"the {extent['size']} bytes from there fail their checksum", extent["offset"])
 
 

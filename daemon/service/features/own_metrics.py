@@ -25,7 +25,7 @@ class _Vitals(Collector):
     def collect(self) -> Iterator[Metric]:
         daemon, engine = self.daemon, self.daemon.journal.engine
         dropped = Counter(dict(daemon.dropped))
-        dropped.update(engine.refused)
+        dropped.update(engine.refused, engine_error=daemon.journal.failed_samples)
         limit = engine.config.limits.max_series or float("inf")
         yield GaugeMetricFamily("tidegauge_series", "Series being watched.", len(engine.registry))
         yield GaugeMetricFamily("tidegauge_series_limit", "New series beyond this many are refused.", limit)
@@ -39,6 +39,9 @@ class _Vitals(Collector):
         )
         yield GaugeMetricFamily(
             "tidegauge_log_writable", "0 while the write-ahead log cannot be written.", not daemon.journal.write_error
+        )
+        yield GaugeMetricFamily(
+            "tidegauge_config_last_reload_successful", "0 after a config was refused.", daemon.reloaded_well
         )
 
 

@@ -1,0 +1,22 @@
+"""Load or compile the kernels before the daemon says that it is ready, so that no sender waits for that."""
+
+import numpy as np
+
+from tidegauge.config import Config
+from tidegauge.engine.engine import Engine
+from tidegauge.engine.stream import Forget, Tick
+from tidegauge.series import Series
+from tidegauge.sources.decoded import Decoded
+from tidegauge.sources.intake import Intake
+from tidegauge.times import MINUTE, SECOND
+
+
+def rehearse(config: Config, now: int) -> None:
+    """Take one series through its life in an engine of its own."""
+    engine = Engine(config)
+    intake = Intake(config, engine.register)
+    times = now - MINUTE + SECOND * np.arange(4)
+    decoded = Decoded(np.ones(4, np.uint64), times, np.ones(4), lambda place: Series("rehearsal"))
+    engine.apply(intake.admit(decoded, now).batch)
+    engine.apply(Tick(now))
+    intake.forget(engine.apply(Forget(engine.registry.ids())).forgotten)

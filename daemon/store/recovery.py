@@ -1,0 +1,70 @@
+"""From a state folder to an engine: the newest sound snapshot, then the log that follows it."""
+
+import logging
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from tidegauge.config import Config
+from tidegauge.engine.codec import decode
+from tidegauge.engine.engine import Engine
+from tidegauge.engine.stream import Entry
+from tidegauge.errors import InputError
+from tidegauge.store.damage import Damaged, set_aside
+from tidegauge.store.loading import load
+from tidegauge.store.log import LogReader, Tail
+from tidegauge.store.snapshot_file import snapshots
+
+log = logging.getLogger("tidegauge")
+
+
+class Recovery:
+    """Apply all of `entries` to `engine`. Nothing in a folder is changed unless all that was acknowledged is there."""
+
+    def __init__(self, folder: Path, config: Config, *, details: bool = False, threads: int = 1) -> None:
+        self.settled = self._end = max(snapshots(folder), default=0)
+        """The results up to this position were made durable by those who keep them."""
+        self._folder = folder
+        self._damaged: list[Damaged] = []
+        for path in reversed(snapshots(folder).values()):
+            try:
+                self.engine, end = load(path, config, details=details, threads=threads)
+            except Damaged as damage:
+                self._damaged.append(damage.with_traceback(None))
+            else:
+                self._end = max(self._end, end)
+                break
+        else:
+            self.engine = Engine(config, details=details, threads=threads)
+
+    def entries(self) -> Iterator[tuple[int, Entry]]:
+        reader = LogReader(self._folder, self.engine.position)
+        try:
+            for position, record in reader:
+                yield position, decode(record)
+        except Damaged as damage:
+            raise self._refusal(str(damage)) from None
+        if reader.position < self._end:
+            raise self._refusal(f"the log ends at entry {reader.position}, and must reach entry {self._end}")
+        for passed_over in self._damaged:
+            kept = set_aside(passed_over.path)
+            log.error("%s. Moved it to %s, and recovered everything from the log instead.", passed_over, kept)
+        if reader.tail:
+            _cut(reader.tail)
+        for unfinished in self._folder.glob("*/*.partial"):
+            unfinished.unlink()
+
+    def _refusal(self, cause: str) -> InputError:
+        return InputError(
+            "; and ".join([*map(str, self._damaged), cause])
+            + f". Restore a backup, or run `tidegauge repair --state-dir {self._folder}` to go on without that part."
+        )
+
+
+def _cut(tail: Tail) -> None:
+    """The sync matters too: the process may have died between writing its last frame and syncing it."""
+    if tail.torn_bytes:
+        log.warning("Cut an unfinished frame of %d bytes off the end of %s.", tail.torn_bytes, tail.path)
+    with tail.path.open("r+b") as file:
+        file.truncate(tail.offset)
+        os.fsync(file.fileno())

@@ -1,0 +1,89 @@
+"""Write an engine's state to a snapshot, one block at a time, while the engine goes on."""
+
+import errno
+import json
+import shutil
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from tidegauge.engine.engine import Engine
+from tidegauge.engine.snapshot import Arrays, Snapshot
+from tidegauge.store.log import segments
+from tidegauge.store.snapshot_file import as_bytes, snapshots, write_snapshot
+
+Value = TypeVar("Value")
+
+
+class Pause(Protocol):
+    def __call__(self, function: Callable[[], Value], /) -> Value:
+        """Run a function on the engine's thread, and wait for it."""
+
+
+def save(folder: Path, snapshot: Snapshot, pause: Pause, settle: Callable[[], None]) -> Path:
+    """`settle` is called after the last block, to make durable the log and the results that the blocks have seen."""
+    with write_snapshot(folder, snapshot.position) as writer:
+        meta, arrays = snapshot.head()
+        index: dict[str, Any] = {
+            "end": snapshot.position,
+            "engine": writer.add_bytes(json.dumps(meta).encode()),
+            "arrays": {name: writer.add_array(array) for name, array in arrays.items()},
+            "blocks": [],
+        }
+        copier = _Copier(snapshot)
+        for number in snapshot.blocks:
+            position, arrays = copier.copy(number, pause)
+            stored = {name: writer.add_array(array) for name, array in arrays.items()}
+            index["blocks"].append({"number": number, "position": position, "arrays": stored})
+            index["end"] = position
+        settle()
+        writer.finish(index)
+    return snapshots(folder)[snapshot.position]
+
+
+def state_size(engine: Engine) -> int:
+    """About what a snapshot would take."""
+    blocks = engine.registry.blocks.values()
+    return sum(len(block) * array.strides[0] for block in blocks for array in block.arrays.values())
+
+
+def require_room(folder: Path, size: int) -> None:
+    """A snapshot that filled the disk would stop the log too."""
+    if (free := shutil.disk_usage(folder).free) < size * 1.05:
+        raise OSError(errno.ENOSPC, f"it needs {size / 1e6:,.0f} MB, and {free / 1e6:,.0f} MB are free")
+
+
+def drop_spare(folder: Path) -> None:
+    """Remove what only a fall-back from the newest snapshot would need."""
+    newest = max(snapshots(folder), default=0)
+    older = [path for position, path in snapshots(folder).items() if position < newest]
+    for path in older + [path for first, path in segments(folder).items() if first <= newest]:
+        path.unlink()
+
+
+class _Copier:
+    """Copies each block into the same buffer, whose pages are mapped before the engine is made to wait."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._buffer = np.empty(0, np.uint8)
+
+    def copy(self, number: int, pause: Pause) -> tuple[int, Arrays]:
+        while isinstance(copied := pause(partial(self._copy_if_it_fits, number)), int):
+            self._buffer = np.empty(copied + copied // 16, np.uint8)
+            self._buffer[:] = 0
+        return copied
+
+    def _copy_if_it_fits(self, number: int) -> tuple[int, Arrays] | int:
+        position, arrays = self._snapshot.block(number)
+        if (size := sum(array.nbytes for array in arrays.values())) > len(self._buffer):
+            return size
+        copies, rest = {}, self._buffer
+        for name, array in arrays.items():
+            room, rest = rest[: array.nbytes], rest[array.nbytes :]
+            room[:] = as_bytes(array)
+            copies[name] = room.view(array.dtype).reshape(array.shape)
+        return position, copies

@@ -1,0 +1,49 @@
+"""The parts of remote write's schema that name a series, for the protobuf library to read when one is new."""
+
+from typing import Any
+
+from google.protobuf import descriptor_pool, message_factory
+from google.protobuf.descriptor_pb2 import FieldDescriptorProto as Field
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from google.protobuf.message import DecodeError
+
+from tidegauge.errors import InputError
+
+Schema = dict[str, dict[str, tuple[int, str]]]
+"""For each message and field: its number and type. A type that ends in `*` is repeated."""
+
+
+def message_classes(schema: Schema) -> list[Any]:
+    file = FileDescriptorProto(name="messages.proto", syntax="proto3")
+    for name, fields in schema.items():
+        message = file.message_type.add(name=name)
+        for field_name, (number, written) in fields.items():
+            kind = written.removesuffix("*")
+            label = Field.LABEL_OPTIONAL if kind == written else Field.LABEL_REPEATED
+            field = message.field.add(name=field_name, number=number, label=label)
+            if kind in schema:
+                field.type, field.type_name = Field.TYPE_MESSAGE, kind
+            else:
+                field.type = Field.Type.Value(f"TYPE_{kind.upper()}")
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return [message_factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in schema]
+
+
+def parse(message: Any, content: bytes | memoryview) -> Any:
+    try:
+        return message.FromString(content)
+    except DecodeError:
+        raise InputError("it holds malformed protobuf, or text that is not UTF-8") from None
+
+
+_, SeriesV1, _, MetadataList, SeriesV2, SymbolList = message_classes(
+    {
+        "Label": {"name": (1, "string"), "value": (2, "string")},
+        "SeriesV1": {"labels": (1, "Label*")},
+        "Metadata": {"type": (1, "int32"), "name": (2, "string")},
+        "MetadataList": {"metadata": (3, "Metadata*")},
+        "SeriesV2": {"references": (1, "uint32*")},
+        "SymbolList": {"symbols": (4, "bytes*")},
+    }
+)

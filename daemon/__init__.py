@@ -1,1 +1,25 @@
 """Streaming forecasts and anomaly alerts for time series."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tidegauge.errors import InputError as InputError
+    from tidegauge.history.frames import forecast as forecast
+    from tidegauge.history.frames import replay as replay
+
+# Imported on first use, so that `tidegauge --help` loads neither numba nor pandas.
+_HOMES = {"InputError": "errors", "forecast": "history.frames", "replay": "history.frames"}
+__all__ = ["InputError", "forecast", "replay"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("tidegauge")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tidegauge' has no attribute {name!r}")
+    return getattr(import_module(f"tidegauge.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

@@ -1,25 +1,46 @@
 """The command line. Each command is the function `command` of the module with its name."""
 
 import importlib
+import io
 import logging
 import pkgutil
 import sys
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
+import tidegauge
 from tidegauge.errors import InputError
 
 app = typer.Typer(
     help="Forecasts and anomaly alerts for time series, live or from history.",
     no_args_is_help=True,
     add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"tidegauge {tidegauge.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a series' name may not fit the terminal's encoding
     logging.basicConfig(format="%(message)s")
     for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
         if command := getattr(importlib.import_module(f"tidegauge.cli.{module.name}"), "command", None):

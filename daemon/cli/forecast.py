@@ -1,0 +1,37 @@
+"""tidegauge forecast"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from tidegauge.cli.input_options import Input, with_input
+from tidegauge.cli.table_output import table_output
+from tidegauge.cli.terminal import progress_bar, say
+
+
+@with_input
+def command(
+    source: Input,
+    horizon: Annotated[str, Option(metavar="H", help="How far ahead: a number of steps, or a duration such as 3d.")],
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write the forecast: .csv, .parquet or .jsonl.")] = None,
+) -> None:
+    """Forecast each series from the end of its history, with a 95% prediction interval."""
+    from tidegauge.history import summary
+    from tidegauge.history.forecasting import Horizon, forecast_tables
+    from tidegauge.history.replaying import Replay
+
+    ahead = Horizon.parse(horizon)
+    with table_output(out, source) as output:
+        job = source.load()
+        with progress_bar("Learning") as progress:
+            replay = Replay(job, progress=progress)
+            tables = forecast_tables(replay, ahead)
+            if output:
+                output.write(tables, replay.series)
+            else:
+                for table in tables:
+                    say(summary.forecast_table(table, job.config.timezone))
+    say(summary.input_summary(replay))
+    if output:
+        say([f"Wrote {summary.counted(output.rows, 'row')} to {out}."])

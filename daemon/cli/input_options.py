@@ -1,0 +1,79 @@
+"""The options with which every file command is told what to read."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from tidegauge.cli.terminal import progress_bar
+from tidegauge.errors import InputError
+
+if TYPE_CHECKING:
+    from tidegauge.history.replaying import Job
+
+
+@dataclass(frozen=True)
+class Input:
+    files: Annotated[
+        list[Path] | None,
+        Argument(metavar="FILE...", help="CSV, Parquet, JSON Lines or xlsx files, folders, or - for standard input."),
+    ] = None
+    config: Annotated[Path | None, Option(metavar="FILE", help="The config whose rules apply.")] = None
+    timezone: Annotated[
+        str | None, Option(metavar="ZONE", help="The clock of the seasons, and of times with no offset. Default: UTC.")
+    ] = None
+    step: Annotated[str | None, Option(metavar="DURATION", help="Resample to this step, such as 5m.")] = None
+    aggregate: Annotated[
+        Literal["sum", "mean", "count", "min", "max", "last"] | None,
+        Option(help="How to combine the rows of one time, or of one --step."),
+    ] = None
+    date_order: Annotated[Literal["dmy", "mdy", "ymd"] | None, Option(help="How to read 01/02/03.")] = None
+    decimal: Annotated[Literal["point", "comma"] | None, Option(help="The decimal mark, to read 1,234.")] = None
+    time_column: Annotated[str | None, Option(metavar="NAME", help="The column that has the time.")] = None
+    ignore: Annotated[list[str] | None, Option(metavar="NAME", help="Leave out this column. Repeatable.")] = None
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook to read.")] = None
+    encoding: Annotated[str | None, Option(metavar="NAME", help="Of text that is not Unicode, such as cp1252.")] = None
+    url: Annotated[str | None, Option("--url", metavar="URL", help="A Prometheus-compatible server to read from.")] = (
+        None
+    )
+    query: Annotated[
+        str | None, Option(metavar="PROMQL", help="What to ask --url for, or the name of a query in --config.")
+    ] = None
+    since: Annotated[str, Option(metavar="WHEN", help="Where --query starts: a duration ago, or a date.")] = "21d"
+    until: Annotated[str | None, Option(metavar="WHEN", help="Where --query ends. Default: now.")] = None
+
+    def paths(self) -> list[Path]:
+        """Every file that is read, so that no output replaces one."""
+        from tidegauge.sources.files.account import Account
+        from tidegauge.sources.files.opening import STANDARD_INPUT, list_files
+
+        files = [Path("/dev/stdin") if str(path) == STANDARD_INPUT else path for path in self.files or ()]
+        return list_files(files, Account()) + ([self.config] if self.config else [])
+
+    def load(self) -> "Job":
+        from tidegauge.history.loading import load
+
+        if bool(self.files) == bool(self.query) or (self.url and not self.query):
+            raise InputError("give either files (- is standard input), or --url and --query")
+        options = {name: value for name, value in vars(self).items() if name != "files" and value is not None}
+        with progress_bar("Reading") as progress:
+            return load(self.files, progress=progress, **options)
+
+
+def with_input(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the fields of `Input` in place of the command's first parameter, which is given them as one."""
+    shared = inspect.signature(Input).parameters
+    own = list(inspect.signature(command).parameters.values())[1:]
+
+    @functools.wraps(command)
+    def expanded(**options: Any) -> None:
+        command(Input(**{name: options.pop(name) for name in shared}), **options)
+
+    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in [*own, *shared.values()]]
+    expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return expanded

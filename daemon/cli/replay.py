@@ -1,0 +1,39 @@
+"""tidegauge replay"""
+
+from collections import deque
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from tidegauge.cli.input_options import Input, with_input
+from tidegauge.cli.table_output import TABLE_SUFFIXES, table_output
+from tidegauge.cli.terminal import progress_bar, say
+from tidegauge.errors import InputError
+
+
+@with_input
+def command(
+    source: Input,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Write a row for each sample: .csv, .parquet, .jsonl or .om.")
+    ] = None,
+    details: Annotated[bool, Option("--details", help="Add each model's own forecast or score to --out.")] = False,
+) -> None:
+    """Run history through the engine and print the alerts."""
+    if details and (out is None or out.suffix == ".om"):
+        raise InputError("--details adds columns to a table, so it needs --out with .csv, .parquet or .jsonl")
+    with table_output(out, source, (*TABLE_SUFFIXES, ".om")) as output:
+        job = source.load()
+        from tidegauge.history import summary
+        from tidegauge.history.replaying import Replay
+
+        with progress_bar("Replaying") as progress:
+            replay = Replay(job, details=details, progress=progress)
+            if output:
+                output.write(map(replay.table, replay), replay.series)
+            else:
+                deque(replay, maxlen=0)
+    say([*summary.alert_table(replay), *summary.input_summary(replay), summary.alert_count(replay)])
+    if output:
+        say([f"Wrote {summary.counted(output.rows, 'row')} to {out}."])

@@ -1,0 +1,74 @@
+"""From what the user gave, on the command line or in Python, to a job."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from tidegauge.config import Config
+from tidegauge.config.loading import load_config
+from tidegauge.errors import InputError
+from tidegauge.history.replaying import Job, check_resampling
+from tidegauge.sources.files.account import quoted
+from tidegauge.sources.files.options import ReadOptions
+from tidegauge.sources.files.reading import Progress, read_frame, read_history
+
+_MARKS = {None: None, "point": ".", ".": ".", "comma": ",", ",": ","}
+
+
+def load(
+    data: Any,
+    *,
+    config: Config | Mapping[str, Any] | str | Path | None = None,
+    timezone: str | None = None,
+    step: str | None = None,
+    aggregate: str | None = None,
+    date_order: str | None = None,
+    decimal: str | None = None,
+    time_column: str | None = None,
+    ignore: Sequence[str] = (),
+    sheet: str | None = None,
+    encoding: str | None = None,
+    url: str | None = None,
+    query: str | None = None,
+    since: str = "21d",
+    until: str | None = None,
+    progress: Progress = lambda share: None,
+) -> Job:
+    """`data` is a pandas frame or series, a path or a list of paths, or None when there is a `query`."""
+    settings = _config(config, timezone)
+    check_resampling(step, aggregate)
+    if decimal not in _MARKS:
+        raise InputError(f"decimal: {quoted(decimal)} is neither point nor comma")
+    if date_order not in (None, "dmy", "mdy", "ymd"):
+        raise InputError(f"date_order: {quoted(date_order)} is not one of dmy, mdy, ymd")
+    options = ReadOptions(
+        timezone=settings.timezone,
+        date_order=date_order,
+        decimal=_MARKS[decimal],
+        encoding=encoding,
+        time_column=time_column,
+        ignore=(ignore,) if isinstance(ignore, str) else tuple(ignore),
+        sheet=sheet,
+        count_rows=aggregate == "count",
+        max_series=max(ReadOptions.max_series, settings.limits.max_series or 0),
+    )
+    paths = [data] if isinstance(data, str | os.PathLike) else data
+    if isinstance(paths, list | tuple) and paths and all(isinstance(path, str | os.PathLike) for path in paths):
+        return Job.plan(read_history([Path(path) for path in paths], options, progress), settings, step, aggregate)
+    return Job.plan(read_frame(data, options), settings, step, aggregate)
+
+
+def _config(config: Config | Mapping[str, Any] | str | Path | None, timezone: str | None) -> Config:
+    try:
+        if timezone is not None:
+            Config(timezone=timezone)
+        if not isinstance(config, Config | Mapping):
+            return load_config(config, timezone)
+        parsed = Config.model_validate(config)
+    except ValidationError as error:
+        problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg'].removeprefix('Value error, ')}" for e in error.errors())
+        raise InputError("; ".join(problems)) from None
+    return parsed.model_copy(update={"timezone": timezone}) if timezone else parsed

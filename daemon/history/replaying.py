@@ -1,0 +1,137 @@
+"""Run a history through the engine, as the daemon would have seen it."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tidegauge.config import Config
+from tidegauge.config.rules import Rule
+from tidegauge.engine.engine import Engine
+from tidegauge.engine.results import Alert, Results
+from tidegauge.engine.settings import DEFAULT_DETECTORS, Rulebook
+from tidegauge.engine.stream import Batch, Entry, Flush, Register, Tick
+from tidegauge.engine.vocabulary import Reason
+from tidegauge.errors import InputError
+from tidegauge.history.repeats import Repeats, combine_repeats, refuse_repeats
+from tidegauge.series import Series
+from tidegauge.sources.files.account import quoted
+from tidegauge.sources.files.history import History
+from tidegauge.sources.files.reading import Progress
+from tidegauge.times import parse_duration
+
+AGGREGATES = ("sum", "mean", "count", "min", "max", "last")
+STANDARD_DETAILS = ("ses", "holt", "holt_winters", "ar", *DEFAULT_DETECTORS)
+TIMESTAMP = pa.timestamp("us", "UTC")
+_MOST_THREADS = 8
+_REASONS = pa.array([Reason(code).word or None if code in set(Reason) else None for code in range(256)], pa.string())
+
+
+@dataclass(frozen=True)
+class Job:
+    """A history and how to run it."""
+
+    history: History
+    config: Config
+    combine: str | None = None
+    """How samples with one time become one. Buckets of a `step` are a rule in `config` instead."""
+
+    @classmethod
+    def plan(cls, history: History, config: Config, step: str | None = None, aggregate: str | None = None) -> "Job":
+        check_resampling(step, aggregate)
+        if step is not None:
+            keys = {"step": step, "aggregate": aggregate or "mean"}
+            if aggregate in ("sum", "count") or (aggregate and Repeats.survey(history).mostly().any()):
+                keys["kind"] = "event"
+            config = config.model_copy(update={"rules": (*config.rules, Rule.model_validate(keys))})
+        if aggregate is None:
+            rulebook = Rulebook(config)
+            refuse_repeats(history, lambda series: getattr(rulebook.settings(series), "kind", None) == "event")
+        return cls(history, config, aggregate if step is None else None)
+
+
+def check_resampling(step: str | None, aggregate: str | None) -> None:
+    if aggregate not in (None, *AGGREGATES):
+        raise InputError(f"--aggregate: {quoted(aggregate)} is not one of {', '.join(AGGREGATES)}")
+    if step is not None and not parse_duration(step):
+        raise InputError("--step must be longer than 0")
+
+
+class Replay:
+    """Iterate over it once, for the engine's results in time order."""
+
+    def __init__(self, job: Job, *, details: bool = False, progress: Progress = lambda share: None) -> None:
+        self.job, self.history, self._progress = job, job.history, progress
+        self.engine = Engine(job.config, details=details, threads=min(os.cpu_count() or 1, _MOST_THREADS))
+        self.series: dict[int, Series] = {}
+        """What the ids of the latest results stand for. The engine makes series of its own, such as buckets."""
+        self.rates: list[Series] = []
+        """The counters that were judged as rates."""
+        self.combined = 0
+        self._alerts: dict[tuple[Series, str, int], Alert] = {}
+        self._names = pa.array([], pa.string())
+        self._details = details
+        self._detail_columns: list[str] = []
+
+    def __iter__(self) -> Iterator[Results]:
+        yield from self.learn()
+        yield self._apply(Tick(self.history.end))
+
+    def learn(self) -> Iterator[Results]:
+        """All but the last tick, which would make the engine forget the series that ended early."""
+        history, done = self.history, 0
+        ids = self._apply(Register(history.series)).ids
+        for chunk in history.chunks():
+            samples = combine_repeats(chunk, len(ids), self.job.combine) if self.job.combine else chunk
+            self.combined += len(chunk) - len(samples)
+            yield self._apply(Batch(ids[samples["series"]], samples["time"].copy(), samples["value"].copy()))
+            done += len(chunk)
+            self._progress(done / history.count)
+        yield self._apply(Flush())
+        self.rates = self.engine.rates()
+
+    def alerts(self) -> list[Alert]:
+        """Each alert so far once, as it last was, in the order in which they started."""
+        firing = {_key(alert): alert for alert in self.engine.alerts()}
+        return sorted((self._alerts | firing).values(), key=lambda alert: (alert.started_at, str(alert.series)))
+
+    def names(self, ids: Any) -> pa.DictionaryArray:
+        return pa.DictionaryArray.from_arrays(np.ascontiguousarray(ids), self._names)
+
+    def table(self, results: Results) -> pa.Table:
+        """The rows of the latest results, with the columns of `replay --out`."""
+        rows = results.rows
+        columns = {"timestamp": pa.array(rows["time"], TIMESTAMP), "series": self.names(rows["id"])}
+        columns |= {name: numbers(rows[name]) for name in ("value", "expected", "lower", "upper", "score")}
+        columns |= {"alert": pa.array(rows["alert"].astype(np.int64)), "reason": _REASONS.take(rows["reason"])}
+        columns |= {
+            name: numbers(results.details.get(name, np.full(len(rows), np.nan))) for name in self._detail_columns
+        }
+        return pa.table(columns)
+
+    def _apply(self, entry: Entry) -> Results:
+        results = self.engine.apply(entry)
+        self._alerts |= {_key(alert): alert for alert in results.alerts}
+        current = self.engine.registry.series
+        if any(self.series.get(number) is not series for number, series in current.items()):
+            self.series |= current
+            known = map(self.series.get, range(max(self.series) + 1))
+            self._names = pa.array([self.history.name(series) if series else "" for series in known], pa.string())
+        if self._details and not self._detail_columns:
+            named = (
+                name for rule in self.job.config.rules for name in [*(rule.forecasters or ()), *(rule.detectors or ())]
+            )
+            self._detail_columns = list(dict.fromkeys([*STANDARD_DETAILS, *(n for n in named if n != "outlook")]))
+        return results
+
+
+def numbers(values: Any) -> pa.Array:
+    """A number that is not known is an empty cell."""
+    return pa.array(np.ascontiguousarray(values), from_pandas=True)
+
+
+def _key(alert: Alert) -> tuple[Series, str, int]:
+    return alert.series, alert.name, alert.started_at

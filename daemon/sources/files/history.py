@@ -1,0 +1,44 @@
+"""What reading yields."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidegauge.series import Series
+from tidegauge.sources.files.account import Account
+from tidegauge.sources.files.samples import SampleStore
+
+
+@dataclass
+class History:
+    """Series and their samples. It can be gone through any number of times."""
+
+    series: list[Series]
+    files: list[str]
+    """The file that each series was first seen in."""
+    spellings: dict[Series, str]
+    """How the input wrote those series whose labels were part of their name."""
+    account: Account
+    labelled: bool
+    """Whether there was a `label` column."""
+    count: int
+    start: int
+    end: int
+    store: SampleStore
+    places: NDArray[np.int32]
+    """From the store's numbers for series, which are per file, to places in `series`."""
+
+    def name(self, series: Series) -> str:
+        return self.spellings.get(series) or str(series)
+
+    def chunk(self, number: int) -> NDArray[Any]:
+        samples = self.store.chunk(number)
+        samples["series"] = self.places[samples["series"]]
+        return samples
+
+    def chunks(self) -> Iterator[NDArray[Any]]:
+        """Arrays of `samples.SAMPLE` in time order. Samples with one time are in one chunk, in the input's order."""
+        return map(self.chunk, range(len(self.store)))

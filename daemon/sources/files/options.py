@@ -1,0 +1,21 @@
+"""What the user may have to say about a file."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    timezone: str = "UTC"
+    """Reads times that have no offset."""
+    date_order: str | None = None
+    """`dmy`, `mdy` or `ymd`, for dates such as 01/02/03."""
+    decimal: str | None = None
+    """`.` or `,`, for numbers such as 1,234."""
+    encoding: str | None = None
+    time_column: str | None = None
+    ignore: tuple[str, ...] = ()
+    """Columns to leave out."""
+    sheet: str | None = None
+    count_rows: bool = False
+    """Whether a table needs no values, because its rows are only counted."""
+    max_series: int = 500_000

@@ -6,11 +6,12 @@ from tidegauge.forecasters.holt import Holt
 from tidegauge.forecasters.last_value import LastValue
 from tidegauge.forecasters.linear_trend import LinearTrend
 from tidegauge.forecasters.moving_average import MovingAverage
+from tidegauge.forecasters.outlook import Outlook
 from tidegauge.forecasters.seasonal_naive import SeasonalNaive
 from tidegauge.forecasters.ses import SES
 
 FORECASTERS: dict[str, type[Forecaster]] = {
-    model.name: model for model in (SES, Holt, AR, LastValue, SeasonalNaive, MovingAverage, LinearTrend)
+    model.name: model for model in (SES, Holt, AR, Outlook, LastValue, SeasonalNaive, MovingAverage, LinearTrend)
 }
 
 __all__ = [
@@ -22,5 +23,6 @@ __all__ = [
     "LastValue",
     "LinearTrend",
     "MovingAverage",
+    "Outlook",
     "SeasonalNaive",
 ]

@@ -1,0 +1,5 @@
+"""The forecaster behind every multi-step forecast, and the finder of seasons."""
+
+from tidegauge.forecasters.outlook.model import Outlook
+
+__all__ = ["Outlook"]

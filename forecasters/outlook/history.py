@@ -1,0 +1,249 @@
+"""A series' past in fixed space: four rings of bucket means, each coarser and longer than the one before.
+
+| Tier | Bucket for a fast series | Span | Bucket for a step over 40 minutes |
+|---|---|---|---|
+| SAMPLES | the step | 256 steps | unused |
+| MINUTES | 5 minutes | 21 hours | unused |
+| MAIN | 1 hour | 33 days | the step, rounded up to divide the day |
+| DAYS | 1 day | 128 days | 1 day, if the step is under 4 hours |
+
+Values are stored raw, with a mark on the MAIN buckets that held an incident, because a recurring job looks like an
+incident until it has been seen to recur.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidegauge.compiler import Record, inlined, subroutine
+
+MINUTE, HOUR, DAY, WEEK, YEAR = 60.0, 3600.0, 86400.0, 604800.0, 365.2425 * 86400
+MONTH = YEAR / 12
+
+SAMPLES, MINUTES, MAIN, DAYS = range(4)
+TIERS = 4
+LENGTHS = (256, 256, 800, 128)  # MAIN holds over four weeks of hours, or two years of days
+_STARTS = tuple(sum(LENGTHS[:tier]) for tier in range(TIERS))
+
+HISTORY = (
+    # An ordinary sample touches only these first members.
+    ("step", "f8"),  # the step that the buckets were sized for
+    ("period", "f8"),  # seconds in the season found; 0 for none
+    ("last", "f8"),
+    ("last_time", "f8"),
+    ("last_clock", "f8"),
+    ("roughness", "f8"),  # the mean change from one trusted sample to the next
+    ("samples", "i8"),
+    ("incident_since", "f8"),
+    ("in_incident", "?"),
+    ("marked", "?"),  # whether the open MAIN bucket held an incident
+    ("negative", "?"),  # whether any value was
+    ("counts", "f4", (TIERS,)),
+    ("sums", "f8", (TIERS,)),
+    ("ends", "f8", (TIERS,)),  # of the open buckets; MAIN and DAYS go by the wall clock
+    ("widths", "f8", (TIERS,)),  # 0 for an unused tier
+    ("closed", "i8", (TIERS,)),  # buckets ever closed
+    ("due", "i8", (TIERS,)),  # the count of closed buckets at which each tier is next searched for a season
+    ("period_tier", "i8"),  # where the season was found
+    ("origin", "f8"),  # subtracted from the stored means, so that 32 bits are enough
+)
+RINGS = (("means", "f4", (sum(LENGTHS),)), ("marks", "u1", (LENGTHS[MAIN],)))
+
+_SAME_STEP = 0.25
+_ROUGHNESS_MEMORY = 1000
+_LARGEST = 1e37  # sums of a few stored means stay finite in 32 bits
+_USUAL_STEPS = np.array(
+    [
+        *(1.0, 2, 5, 10, 15, 20, 30),
+        *(MINUTE * count for count in (1, 2, 5, 10, 15, 20, 30)),
+        *(HOUR * count for count in (1, 2, 3, 4, 6, 8, 12)),
+        *(DAY, WEEK, 2 * WEEK, MONTH, 2 * MONTH, 3 * MONTH, 6 * MONTH, YEAR),
+    ]
+)
+
+
+@inlined
+def held(state: Record, tier: int) -> int:
+    """How many closed buckets the tier holds."""
+    return min(state.closed[tier], LENGTHS[tier])
+
+
+@inlined
+def position(tier: int, time: float, clock: float) -> float:
+    return clock if tier >= MAIN else time
+
+
+@inlined
+def first_centre(state: Record, tier: int) -> float:
+    """The middle of the oldest bucket held, in the tier's own time."""
+    return state.ends[tier] - (held(state, tier) + 0.5) * state.widths[tier]
+
+
+@subroutine
+def read(state: Record, tier: int) -> NDArray[Any]:
+    """The closed buckets, oldest first, and then the open one, less the origin. Empty ones are NaN."""
+    ring = state.means[_STARTS[tier] : _STARTS[tier] + LENGTHS[tier]]
+    count = held(state, tier)
+    values = np.empty(count + 1)
+    values[count] = min(max(state.sums[tier] / state.counts[tier] - state.origin, -_LARGEST), _LARGEST)
+    oldest = (state.closed[tier] - count) % len(ring)
+    unwrapped = min(count, len(ring) - oldest)
+    for i in range(unwrapped):
+        values[i] = ring[oldest + i]
+    for i in range(unwrapped, count):
+        values[i] = ring[i - unwrapped]
+    return values
+
+
+@inlined
+def is_marked(state: Record, index: int) -> bool:
+    """Whether this element of `read(state, MAIN)` held an incident."""
+    if index == held(state, MAIN):
+        return state.marked
+    return state.marks[(state.closed[MAIN] - held(state, MAIN) + index) % LENGTHS[MAIN]]
+
+
+@inlined
+def _append(state: Record, tier: int, mean: float) -> None:
+    at = np.uint32(state.closed[tier]) % np.uint32(LENGTHS[tier])
+    state.means[_STARTS[tier] + at] = mean if not abs(mean) > _LARGEST else math.copysign(_LARGEST, mean)
+    if tier == MAIN:
+        state.marks[at], state.marked = state.marked, False
+    state.closed[tier] += 1
+
+
+@subroutine
+def _drop_origin(state: Record) -> None:
+    for i in range(len(state.means)):
+        state.means[i] += state.origin
+    state.origin = 0.0
+
+
+@subroutine
+def _skip_to(state: Record, tier: int, now: float) -> None:
+    empty = np.floor((now - state.ends[tier]) / state.widths[tier]) + 1
+    for _ in range(int(min(empty, LENGTHS[tier]))):
+        _append(state, tier, math.nan)
+    state.ends[tier] += empty * state.widths[tier]
+
+
+@inlined
+def _close(state: Record, tier: int, now: float) -> None:
+    mean = state.sums[tier] / state.counts[tier]
+    if 0 < 1000 * abs(mean) < abs(state.origin):  # the first value was far larger than the rest
+        _drop_origin(state)
+    _append(state, tier, mean - state.origin)
+    state.sums[tier], state.counts[tier] = 0.0, 0.0
+    state.ends[tier] += state.widths[tier]
+    if now >= state.ends[tier]:
+        _skip_to(state, tier, now)
+
+
+@inlined
+def _add(state: Record, tier: int, now: float, value: float) -> bool:
+    closing = now >= state.ends[tier]
+    if closing:
+        _close(state, tier, now)
+    state.sums[tier] += value
+    state.counts[tier] += 1
+    return closing
+
+
+@subroutine
+def _resize(state: Record, tier: int, width: float, step: float) -> None:
+    """Give the tier buckets of a new width, and pour the old ones into them."""
+    old, old_width, centre = read(state, tier)[:-1], state.widths[tier], first_centre(state, tier)
+    newest = position(tier, state.last_time, state.last_clock)
+    state.widths[tier], state.closed[tier], state.sums[tier], state.counts[tier] = width, 0, 0.0, 0.0
+    state.due[tier] = 0
+    if not width:
+        state.ends[tier] = math.inf
+        if state.period_tier == tier:
+            state.period = 0.0
+        return
+    # Edges lie halfway between samples, where jitter cannot carry one across, and next to the full hour.
+    edge = newest - step / 2 if width < 1.5 * step else newest % step - step / 2
+    start = min(centre, newest) if len(old) else newest
+    state.ends[tier] = edge + (np.floor((start - edge) / width) + 1) * width
+    for i in range(len(old)):
+        if not math.isnan(old[i]):
+            _add(state, tier, centre + i * old_width, old[i] + state.origin)
+    _add(state, tier, newest, state.last)
+
+
+@inlined
+def _main_width(step: float) -> float:
+    """Below half a day, a whole number of buckets must make a day."""
+    for usual in _USUAL_STEPS:
+        if max(step, HOUR) <= usual <= DAY / 2:
+            return usual
+    return step
+
+
+@subroutine
+def _fit_step(state: Record, step: float) -> None:
+    state.step = step
+    for usual in _USUAL_STEPS:
+        if abs(step - usual) < (0.09 if usual == MONTH else 0.04) * usual:
+            state.step = usual
+    step = state.step
+    fast = step < 40 * MINUTE
+    # At the shortest steps, five minutes would leave periods that neither fine tier can see.
+    minutes = step * max(np.rint((5 if step >= 10 else 3) * MINUTE / step), 1)
+    widths = (
+        step if fast and minutes > step else 0.0,
+        minutes if fast else 0.0,
+        _main_width(step),
+        DAY if step < 4 * HOUR else 0.0,
+    )
+    for tier in range(TIERS):
+        if widths[tier] != state.widths[tier] or not widths[tier]:
+            _resize(state, tier, widths[tier], step)
+
+
+@subroutine
+def remember(state: Record, moment: Record, value: float) -> bool:
+    """Take in a sample, and say whether it closed a bucket."""
+    if not state.samples:
+        state.origin = value if abs(value) < _LARGEST else 0.0
+    elif abs(moment.step - state.step) > _SAME_STEP * state.step and moment.step > 0:
+        _fit_step(state, moment.step)
+    closed = False
+    for tier in range(TIERS if state.step else 0):
+        closed |= _add(state, tier, position(tier, moment.time, moment.clock), value)
+    incident = moment.trust < 0.5
+    if state.samples and not (incident or state.in_incident):
+        state.roughness += (abs(value - state.last) - state.roughness) / min(state.samples, _ROUGHNESS_MEMORY)
+    state.last, state.last_time, state.last_clock = value, moment.time, moment.clock
+    state.samples += 1
+    state.negative |= value < 0
+    if incident and not state.in_incident:
+        state.incident_since = moment.time
+    state.in_incident = incident
+    state.marked |= incident
+    return closed
+
+
+@subroutine
+def shift_past(state: Record, amount: float) -> None:
+    """Move everything before the incident that proved to be a lasting shift, and trust the incident."""
+    age = state.last_time - state.incident_since if state.in_incident else -state.step
+    for tier in range(TIERS):
+        width = state.widths[tier]
+        if not width:
+            continue
+        since, end = position(tier, state.last_time, state.last_clock) - age - state.step / 2, state.ends[tier]
+        elapsed = position(tier, state.last_time, state.last_clock) + state.step / 2 - (end - width)
+        state.sums[tier] += amount * state.counts[tier] * min(max((since - end + width) / elapsed, 0), 1)
+        for back in range(1, held(state, tier) + 1):
+            at = (state.closed[tier] - back) % LENGTHS[tier]
+            before = min(max((since - end) / width + back + 1, 0), 1)
+            state.means[_STARTS[tier] + at] += amount * before
+            if tier == MAIN and before < 1:
+                state.marks[at] = False
+    if not state.in_incident:
+        state.last += amount
+    state.in_incident = state.marked = False
+    state.negative |= state.last < 0

@@ -1,0 +1,57 @@
+"""Outlook's kernels and state. Learning only files a sample away; the work of forecasting is done when asked for."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numba import carray
+
+from tidegauge.compiler import Pointer, Record, inlined
+from tidegauge.forecasters.base import Forecaster
+from tidegauge.forecasters.outlook.extrapolation import extrapolate
+from tidegauge.forecasters.outlook.history import HISTORY, RINGS, remember, shift_past
+from tidegauge.forecasters.outlook.seasons import SEASONS, look_for_season
+from tidegauge.model import record
+
+
+@inlined
+def _predict(constants: Record, state: Record, moment: Record) -> float:
+    return state.last if state.samples else math.nan
+
+
+@inlined
+def _learn(constants: Record, state: Record, moment: Record, value: float) -> None:
+    if remember(state, moment, value):
+        look_for_season(state)
+    moment.period = state.period
+
+
+@inlined
+def _shift(constants: Record, state: Record, amount: float) -> None:
+    shift_past(state, amount)
+
+
+@inlined
+def _project(constants: Record, state: Record, moments: Pointer, bands: Pointer, count: int) -> None:
+    extrapolate(state, carray(moments, count), carray(bands, count))
+
+
+@dataclass
+class Outlook(Forecaster):
+    """Blends 32 smoothers by their tested errors on this series, and finds its seasons. It has nothing to set.
+
+    It keeps its effort for `forecast` and `forecast_interval`: what `learn_many` returns is just the value before.
+
+    >>> model = Outlook()
+    >>> _ = model.learn_many([10, 12, 19, 15, 11] * 20)
+    >>> [round(y) for y in model.forecast(6)]
+    [10, 12, 19, 15, 11, 10]
+    """
+
+    name: ClassVar = "outlook"
+    role: ClassVar = "outlook"
+    predict, learn, shift, project = _predict, _learn, _shift, _project
+
+    def layout(self) -> np.dtype[Any]:
+        return record(*HISTORY, *SEASONS, *RINGS)

@@ -1,0 +1,190 @@
+"""The search for a period in one ring of buckets.
+
+Lags at which the series differs little from itself are proposed, as in the YIN pitch detector: a random walk differs
+more at every longer lag, so it proposes nothing. Folding then decides, and the roundest period that fits is taken,
+because jobs are scheduled by people and a period that is 1% off loses its phase in a few dozen cycles.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidegauge.compiler import inlined, subroutine
+from tidegauge.forecasters.outlook.folding import Fold, fold, without_slower
+from tidegauge.forecasters.outlook.history import DAY, HOUR, MINUTE, MONTH, WEEK, YEAR
+
+FEWEST_CYCLES = 3
+_BLOCKS = 12
+_DIP = 0.15  # how far below the shorter lags' mean difference a proposed lag must lie
+_ROUND_UNITS = np.array([YEAR, WEEK, DAY, MONTH, HOUR, 30 * MINUTE, 10 * MINUTE, 5 * MINUTE, MINUTE, 10.0])
+_LONGEST_JOB = 2.5 * HOUR  # a longer period that divides the day is just part of the daily shape
+
+
+@subroutine
+def tame(values: NDArray[Any]) -> bool:
+    """Scale to about one, and clip what is too rare to be a season's peak. False for a flat series."""
+    highs, lows = np.empty(_BLOCKS), np.empty(_BLOCKS)
+    for block in range(_BLOCKS):
+        high, low = -math.inf, math.inf
+        for i in range(block * len(values) // _BLOCKS, (block + 1) * len(values) // _BLOCKS):
+            high, low = max(high, values[i]), min(low, values[i])
+        highs[block], lows[block] = high, -low
+    high, low = _third_largest(highs), -_third_largest(lows)
+    for i in range(len(values)):
+        values[i] = min(max(values[i] - low, (low - high) / 2), 1.5 * (high - low))
+    return high > low
+
+
+@inlined
+def _third_largest(values: NDArray[Any]) -> float:
+    first = second = third = -math.inf
+    for value in values:
+        first, second, third = max(first, value), max(second, min(first, value)), max(third, min(second, value))
+    return third
+
+
+@inlined
+def _legendre(x: float) -> tuple[float, float, float, float]:
+    square = x * x
+    return x, 1.5 * square - 0.5, (2.5 * square - 1.5) * x, (4.375 * square - 3.75) * square + 0.375
+
+
+@subroutine
+def _without_quartic(values: NDArray[Any]) -> NDArray[Any]:
+    """A quartic takes up a trend or one daily wave, but little of anything that repeats three times."""
+    n = len(values)
+    mean = a = b = c = d = 0.0
+    for i in range(n):
+        p, q, r, s = _legendre((2 * i + 1) * (1 / n) - 1)
+        mean, a, b, c, d = mean + values[i], a + values[i] * p, b + values[i] * q, c + values[i] * r, d + values[i] * s
+    out = np.empty(n)
+    for i in range(n):
+        p, q, r, s = _legendre((2 * i + 1) * (1 / n) - 1)
+        out[i] = values[i] - (mean + 3 * a * p + 5 * b * q + 7 * c * r + 9 * d * s) * (1 / n)
+    return out
+
+
+@subroutine
+def _dips(values: NDArray[Any], longest: int) -> NDArray[Any]:
+    """For each lag, 1 - its mean squared difference over that of the shorter lags."""
+    n, lags = len(values), (longest + 33) // 32 * 32
+    padded, products = np.zeros(n + lags + 4, np.float32), np.zeros(lags, np.float32)
+    total = 0.0
+    for value in values:
+        total += value * value
+    scale = 1 / math.sqrt(total + 1e-300)
+    for i in range(n):
+        padded[i] = values[i] * scale
+    for start in range(0, n, 4):  # lags run innermost, where they vectorise without reordering any sum
+        at = np.uint64(start)
+        a, b, c, d = padded[start], padded[start + 1], padded[start + 2], padded[start + 3]
+        for lag in range(np.uint64(lags)):
+            j = at + lag
+            near = a * padded[j] + b * padded[j + np.uint64(1)]
+            products[lag] += near + (c * padded[j + np.uint64(2)] + d * padded[j + np.uint64(3)])
+    dips, squares, running = np.zeros(longest + 2), 2.0 * products[0], 1e-9
+    for lag in range(1, longest + 2):
+        squares -= padded[lag - 1] ** 2 + padded[n - lag] ** 2
+        difference = (squares - 2 * products[lag]) / (n - lag)
+        running += difference
+        dips[lag] = 1 - difference * lag / running
+    return dips
+
+
+@subroutine
+def judge(values: NDArray[Any], period: float) -> Fold:
+    return fold(without_slower(values, period), period)
+
+
+@subroutine
+def _propose(values: NDArray[Any], detrended: NDArray[Any], longest: int) -> float:
+    """The shortest period that explains about as much as the best lag does, or 0."""
+    dips, best = _dips(detrended, longest), 0
+    for lag in range(2, longest + 1):
+        if dips[lag] > max(dips[best], dips[lag - 1], dips[lag + 1]):
+            best = lag
+    if dips[best] < max(_DIP, 3 / math.sqrt(len(values))):
+        return 0.0
+    before, peak, after = dips[best - 1], dips[best], dips[best + 1]
+    period = best + (0.5 * (before - after) / (before - 2 * peak + after) if best > 2 else 0.0)
+    fast = without_slower(values, period)
+    strength = fold(fast, period).strength
+    for parts in range(best // 2, 1, -1):
+        part = max(period / parts, 2.0)
+        if max(dips[int(part)], dips[int(part) + 1]) > 0.3 * peak and fold(fast, part).strength > 0.75 * strength:
+            return part
+    return period
+
+
+@subroutine
+def _sharpen(fast: NDArray[Any], period: float) -> float:
+    """Climb to the period with the least residual, in steps that move the last cycle by ever less of a bucket."""
+    residual, change = fold(fast, period).residual, max(1.0, period / 24) * period / len(fast)
+    for _ in range(3):
+        for trial in (period - change, period + change):
+            trial_residual = fold(fast, trial).residual if trial >= 2 else math.inf
+            if trial_residual < residual:
+                period, residual = trial, trial_residual
+        change /= 2
+    return period
+
+
+@subroutine
+def roundest(fast: NDArray[Any], seconds: float, width: float, tolerance: float) -> float:
+    """The roundest period within this relative tolerance that folds about as well."""
+    exact = fold(fast, seconds / width)
+    allowed = exact.residual * (1.08 + 16 / len(fast)) + 0.015 * exact.strength
+    for i in range(-1, len(_ROUND_UNITS) + 1):
+        if i < 0:
+            trial = DAY / max(np.rint(DAY / seconds), 1) if seconds > _LONGEST_JOB else 0.0
+        else:
+            unit = _ROUND_UNITS[i] if i < len(_ROUND_UNITS) else width
+            trial = unit * np.rint(seconds / unit)
+        near = abs(trial - seconds) <= tolerance * seconds and trial >= 2 * width
+        if near and fold(fast, trial / width).residual <= allowed:
+            return trial
+    return seconds
+
+
+@inlined
+def _divides(seconds: float, whole: float) -> bool:
+    return abs(whole / seconds - max(np.rint(whole / seconds), 1)) < 0.015 * whole / seconds
+
+
+@inlined
+def is_calendar(seconds: float) -> bool:
+    """Whether the daily or weekly shape already covers this period."""
+    if abs(seconds - DAY) < 0.1 * DAY:  # a daily shape that changes leaves side bands
+        return True
+    return (seconds > _LONGEST_JOB and _divides(seconds, DAY)) or (seconds > DAY / 2 and _divides(seconds, WEEK))
+
+
+@inlined
+def is_scheduled(seconds: float) -> bool:
+    """Whether people would pick this period for a job."""
+    return seconds in (MONTH, YEAR) or HOUR % seconds == 0 or seconds % (30 * MINUTE if seconds < DAY else DAY) == 0
+
+
+@subroutine
+def best_period(values: NDArray[Any], width: float, shortest: float) -> tuple[float, Fold]:
+    """The most significant period of `shortest` buckets or more, in seconds, or 0."""
+    n, seconds, best = len(values), 0.0, Fold(math.inf, 0.0, 0.0, 0.0)
+    detrended, longest = _without_quartic(values), n // FEWEST_CYCLES
+    for short in (False, True):
+        # Steps and sharp daily shapes survive the quartic, and would hide a small, short cycle.
+        if short:
+            longest = min(n // 8, 30)
+            detrended = without_slower(detrended, float(longest))
+        period = _propose(values, detrended, longest)
+        if period < 0.97 * shortest or abs(period * width - seconds) < 0.03 * seconds:
+            continue
+        fast = without_slower(values, period)
+        if fold(fast, period).sigmas < 2:
+            continue
+        found = roundest(fast, _sharpen(fast, period) * width, width, 0.25 * period / n)
+        verdict = fold(fast, found / width)
+        if verdict.sigmas > best.sigmas:
+            seconds, best = found, verdict
+    return seconds, best

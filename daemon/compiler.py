@@ -49,7 +49,7 @@ def inlined(function: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     """Compile a function that kernels call rarely. It stays out of their loops."""
-    return cast(Function, numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(forceinline=False, no_cfunc_wrapper=True, **_OPTIONS)(function))
 
 
 @cache

@@ -1,7 +1,40 @@
 """How results leave the daemon."""
 
-from tidegauge.config.fields import Section
+from typing import Literal, get_args
+
+from pydantic import Field
+
+from tidegauge.config.endpoint import Endpoint
+from tidegauge.config.fields import Duration, Section, SeriesSelector
+from tidegauge.times import MINUTE, SECOND
+
+Family = Literal["value", "expected", "lower", "upper", "score", "alert", "forecast", "time_to_limit"]
+
+
+class Export(Section):
+    """Which results an export has."""
+
+    series: Literal["auto", "all", "notifying", "none"] = "auto"
+    """`notifying` is the series that notify or are firing. `auto` is `all` up to 10,000 series, and then that."""
+    match: tuple[SeriesSelector, ...] = ()
+    """Series that match one of these are exported too, whatever `series` says."""
+    families: tuple[Family, ...] = get_args(Family)
+    """The families to export. `forecast` includes its interval."""
+
+
+class RemoteWrite(Export, Endpoint):
+    """A remote-write receiver that is sent the newest results, as if it had scraped them."""
+
+    series: Literal["auto", "all", "notifying", "none"] = "all"
+    """As for `/metrics`."""
+    interval: Duration = Field(default=MINUTE, ge=SECOND)
+    """How often they are sent."""
 
 
 class Exports(Section):
     """How results leave the daemon."""
+
+    metrics: Export = Field(default_factory=Export)
+    """What `/metrics` has, besides the daemon's own metrics."""
+    remote_write: tuple[RemoteWrite, ...] = ()
+    """For fleets too large to scrape."""

@@ -18,13 +18,13 @@ def output_labels(series: Series, *, distinguished: bool = False) -> dict[str, s
     >>> output_labels(Series.of("http.latency", {"le": "1", "k8s.pod": "a", "k8s_pod": "b"}))
     {'metric': 'http.latency', 'exported_k8s_pod': 'a', 'k8s_pod': 'b', 'exported_le': '1'}
     """
-    labels = {"metric": _encodable(series.name)}
+    labels = {"metric": encodable(series.name)}
     for name, value in series.labels:
         renamed = _exported_name(name)
         if renamed != name:
             while renamed in labels or any(renamed == other for other, _ in series.labels):
                 renamed = "exported_" + renamed
-        labels[renamed] = _encodable(value)
+        labels[renamed] = encodable(value)
     if distinguished:
         labels[DISTINGUISHER] = f"{series.stable_hash():016x}"
     return labels
@@ -70,6 +70,6 @@ def _exported_name(name: str) -> str:
     return "exported_" + name if name in RESERVED or name.startswith("__") else name
 
 
-def _encodable(text: str) -> str:
+def encodable(text: str) -> str:
     """JSON can carry half of a surrogate pair, which UTF-8 cannot."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()

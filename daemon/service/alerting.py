@@ -1,0 +1,168 @@
+"""The notifier, the outbox and the couriers, bound to a running daemon."""
+
+import asyncio
+import logging
+import socket
+import sqlite3
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+
+from aiohttp import web
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from tidegauge.config.alerts import Receiver
+from tidegauge.engine.engine import Engine
+from tidegauge.engine.results import Results
+from tidegauge.service.daemon import Daemon
+from tidegauge.sinks.courier import AlertmanagerCourier, Courier, WebhookCourier
+from tidegauge.sinks.notifier import Notifier
+from tidegauge.store.outbox import Outbox
+
+log = logging.getLogger("tidegauge")
+
+FAREWELL_SECONDS = 2  # how long a stop or a reload waits for notifications under way
+
+
+class Alerting(Collector):
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+        self.outbox = Outbox(daemon.state_dir / "alerts.sqlite")
+        wake = partial(asyncio.get_running_loop().call_soon_threadsafe, self._wake)
+        self.notifier = Notifier(self.outbox, self.external_url, wake)
+        self._couriers: dict[Courier, asyncio.Task[None]] = {}
+        self._tallies: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._out_of_step = False
+        daemon.http.app[_KEY] = self
+
+    def external_url(self) -> str:
+        everywhere = self._daemon.url.replace("//[::]:", "//0.0.0.0:")
+        return self._daemon.config.alerts.external_url or everywhere.replace("//0.0.0.0:", f"//{socket.gethostname()}:")
+
+    def take(self, results: Results, recovering: bool) -> None:
+        if results.alerts:
+            self._guarded(partial(self.notifier.handle, events=results.alerts, repeated=recovering))
+
+    async def release(self) -> None:
+        if self._out_of_step:
+            await self._on_engine(self._reconcile)
+        if self.notifier.waiting:
+            await self._on_engine(lambda engine: self.notifier.release(engine, time.monotonic()))
+
+    async def configure(self) -> None:
+        alerts = self._daemon.config.alerts
+        names = [receiver.identity for receiver in alerts.alertmanagers + alerts.webhooks]
+        await self._dismiss_couriers()
+        for name, waiting in (await asyncio.to_thread(self.outbox.receivers)).items():
+            if waiting and name not in names:
+                log.warning("Dropped %d notifications for %s, which is no longer a receiver.", waiting, name)
+        await self._on_engine(self._reconcile)
+        for receiver in alerts.alertmanagers:
+            self._employ(AlertmanagerCourier, receiver)
+        for receiver in alerts.webhooks:
+            self._employ(WebhookCourier, receiver)
+        log.info(
+            "Alerts go to %s. Series from queries and records notify; those from remote write, OTLP, line protocol "
+            "and Graphite are scored and shown, and notify only where a rule says `notify: true`.",
+            ", ".join(names) or "this log only, as alerts.alertmanagers and alerts.webhooks are empty",
+        )
+
+    async def prune(self) -> None:
+        await asyncio.to_thread(self._prune)
+
+    def make_durable(self) -> None:
+        if self._out_of_step:
+            raise OSError("the outbox cannot be written")
+        self.outbox.sync()
+
+    async def stop(self) -> None:
+        await self._dismiss_couriers()
+        self.outbox.sync()
+
+    def collect(self) -> Iterator[Metric]:
+        yield GaugeMetricFamily("tidegauge_alerts_firing", "Alerts that are firing.", self.notifier.firing)
+        yield CounterMetricFamily("tidegauge_alerts_fired", "Alerts that began to fire.", self.notifier.fired)
+        settled = CounterMetricFamily(
+            "tidegauge_notifications", "Notifications that left the outbox.", labels=["receiver", "result"]
+        )
+        failed = CounterMetricFamily(
+            "tidegauge_notification_failures", "Requests to a receiver that failed.", labels=["receiver"]
+        )
+        pending = GaugeMetricFamily(
+            "tidegauge_notifications_pending", "Notifications in the outbox.", labels=["receiver"]
+        )
+        with suppress(sqlite3.Error):
+            for name, waiting in self.outbox.receivers().items():
+                pending.add_metric([name], waiting)
+                failed.add_metric([name], self._tallies[name]["failed"])
+                for result in ("sent", "rejected", "overflowed"):
+                    settled.add_metric([name, result], self._tallies[name][result])
+        yield from (settled, failed, pending)
+
+    def _reconcile(self, engine: Engine) -> None:
+        alerts = self._daemon.config.alerts
+        self.notifier.set_receivers([one.identity for one in alerts.alertmanagers + alerts.webhooks], engine.clock)
+        self.notifier.reconcile(engine)
+        self._out_of_step = False
+
+    def _guarded(self, work: Callable[[Engine], None]) -> None:
+        try:
+            work(self._daemon.journal.engine)
+        except sqlite3.Error as error:
+            self._out_of_step = True
+            self._daemon.failures.report("outbox", str(error))
+
+    async def _on_engine(self, work: Callable[[Engine], None]) -> None:
+        await self._daemon.call(lambda engine: self._guarded(work))
+
+    def _prune(self) -> None:
+        alerts = self._daemon.config.alerts
+        try:
+            self.outbox.prune(alerts.history)
+            for name, waiting in self.outbox.receivers().items():
+                if waiting > alerts.max_pending:
+                    self._tallies[name]["overflowed"] += (count := self.outbox.trim(name, alerts.max_pending))
+                    log.warning("Dropped the %d oldest notifications for %s: see alerts.max_pending.", count, name)
+        except sqlite3.Error as error:
+            self._daemon.failures.report("outbox", str(error))
+
+    def _employ(self, kind: type[Courier], receiver: Receiver) -> None:
+        name, failures = receiver.identity, self._daemon.failures
+
+        def warn(message: str) -> None:
+            failures.warn(name, f"Cannot notify {name}: {message}.")
+
+        async def work() -> None:
+            while True:
+                with failures.contained("notifications"):
+                    await courier.run()
+                await asyncio.sleep(1)
+
+        courier = kind(receiver, self.external_url(), self.outbox, self._tallies[name], warn)
+        self._couriers[courier] = asyncio.create_task(work(), name=f"notify {name}")
+
+    def _wake(self) -> None:
+        for courier in self._couriers:
+            courier.wake()
+
+    async def _dismiss_couriers(self) -> None:
+        """What is cut short stays in the outbox."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(FAREWELL_SECONDS):
+                for courier in self._couriers:
+                    await courier.resting.wait()
+        tasks, self._couriers = list(self._couriers.values()), {}
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+_KEY = web.AppKey("alerting", Alerting)
+
+
+def alerting_of(daemon: Daemon) -> Alerting:
+    """For other features, once all have attached."""
+    return daemon.http.app[_KEY]

@@ -1,0 +1,98 @@
+"""`GET /metrics`: the daemon's own metrics, then each series' results."""
+
+import asyncio
+import logging
+import zlib
+from collections.abc import Iterator, Mapping
+from itertools import chain
+
+from aiohttp import web
+from prometheus_client import Gauge, generate_latest
+
+from tidegauge.service.access import is_loopback
+from tidegauge.service.daemon import Daemon
+from tidegauge.sinks.columns import gather_columns
+from tidegauge.sinks.labels import label_text
+from tidegauge.sinks.latest import MOST_EXPORTED_UNASKED, Catalogue, Latest
+
+log = logging.getLogger("tidegauge")
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+SCRAPES_AT_ONCE = 4  # each holds a copy of the labels
+PATIENCE_SECONDS = 5  # half of Prometheus's default time-out
+STALLED_SECONDS = 30
+
+
+def attach(daemon: Daemon) -> None:
+    daemon.route("GET", "/metrics", _Scrapes(daemon).serve, "read")
+
+
+class _Scrapes:
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+        self._catalogue = Catalogue(daemon.config.exports.metrics, _encode)
+        self._selecting = asyncio.Lock()
+        self._slots = asyncio.Semaphore(SCRAPES_AT_ONCE)
+        self._explained = False
+        self._left_out = Gauge(
+            "tidegauge_series_not_exported", "Reporting series that /metrics leaves out.", registry=daemon.metrics
+        )
+
+    async def serve(self, request: web.Request) -> web.StreamResponse:
+        async with self._slots:
+            results = await self._results()
+            chunks: Iterator[bytes] = chain([await asyncio.to_thread(generate_latest, self._daemon.metrics)], results)
+            reply = web.StreamResponse(headers={"Content-Type": CONTENT_TYPE, "Vary": "Accept-Encoding"})
+            # Compressing costs more than rendering, and saves nothing on loopback.
+            if "gzip" in request.headers.get("Accept-Encoding", "") and not is_loopback(request.remote or ""):
+                reply.headers["Content-Encoding"], chunks = "gzip", _gzipped(chunks)
+            await reply.prepare(request)
+            try:
+                while (chunk := await asyncio.to_thread(next, chunks, None)) is not None:
+                    async with asyncio.timeout(STALLED_SECONDS):
+                        await reply.write(chunk)
+            except Exception as error:
+                if request.transport:
+                    request.transport.abort()  # or half of the series would pass for all of them
+                if not isinstance(error, TimeoutError | ConnectionError):
+                    self._daemon.failures.report("metrics", error)
+            return reply
+
+    async def _results(self) -> Iterator[bytes]:
+        """The daemon's own metrics matter most when the engine is stuck, so they do not wait for it for long."""
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                latest = await self._daemon.call(Latest.of)
+        except TimeoutError:
+            self._daemon.failures.report("metrics", "the engine is busy, so this scrape has no results of series")
+            return iter(())
+        async with self._selecting:
+            if self._catalogue.export is not (export := self._daemon.config.exports.metrics):
+                self._catalogue = Catalogue(export, _encode)
+            rows, labels = await asyncio.to_thread(self._catalogue.select, latest)
+        self._left_out.set(left_out := len(latest.rows) - len(rows))
+        if left_out and export.series == "auto" and not self._explained:
+            self._explained = True
+            log.warning(
+                "There are more than %d series, so /metrics leaves out the %d that neither notify nor fire. "
+                "Choose others with exports.metrics.",
+                *(MOST_EXPORTED_UNASKED, left_out),
+            )
+        columns = await gather_columns(self._daemon.call, latest, rows, export.families)
+
+        def rendered() -> Iterator[bytes]:
+            from tidegauge.sinks.exposition import render  # an idle daemon need not load Arrow
+
+            yield from render(columns, labels)
+
+        return rendered() if len(rows) else iter(())
+
+
+def _encode(labels: Mapping[str, str]) -> bytes:
+    return label_text(labels).encode()
+
+
+def _gzipped(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    compressor = zlib.compressobj(1, wbits=31)
+    yield from map(compressor.compress, chunks)
+    yield compressor.flush()

@@ -1,0 +1,116 @@
+"""An alert as the outside sees it. One JSON object serves the API, the outbox and, in part, the receivers."""
+
+import hashlib
+import math
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Literal, TypedDict
+from urllib.parse import quote
+
+from tidegauge.engine.results import Alert
+from tidegauge.engine.vocabulary import Outcome
+from tidegauge.sinks.labels import classic_name, encodable, output_labels
+from tidegauge.sinks.wording import firing_annotations, resolved_annotations
+from tidegauge.times import SECOND, rfc3339
+
+_FNV_OFFSET, _FNV_PRIME = 0xCBF29CE484222325, 0x100000001B3
+
+
+class Notice(TypedDict):
+    """Keys that Alertmanager also has are spelt its way. The figures are those of the sample that fired."""
+
+    id: str
+    state: Literal["firing", "resolved"]
+    series: str
+    labels: dict[str, str]
+    annotations: dict[str, str]
+    fingerprint: str
+    startsAt: str
+    endsAt: str | None
+    generatorURL: str
+    notified: bool
+    reason: str
+    outcome: str | None
+    value: float | None
+    expected: float | None
+    lower: float | None
+    upper: float | None
+    score: float | None
+    peak_score: float | None  # known once resolved
+
+
+def alert_id(alert: Alert) -> str:
+    """The same for an alert's firing and its resolve, in every process and in every recovery."""
+    identity = repr((alert.name, alert.series.name, alert.series.labels, alert.started_at))
+    return hashlib.blake2b(identity.encode(), digest_size=8).hexdigest()
+
+
+def alert_labels(alert: Alert, *, distinguished: bool = False) -> dict[str, str]:
+    """A series' own label gives way to a rule's, but is kept: it may be all that tells two series apart."""
+    labels = output_labels(alert.series, distinguished=distinguished)
+    added = {"alertname": alert.name, "severity": alert.settings.severity} | _classic(alert.settings.labels)
+    for name, value in added.items():
+        if labels.get(name, value) != value:
+            moved = name
+            while moved in labels or moved in added:
+                moved = "exported_" + moved
+            labels[moved] = labels[name]
+    return {name: value for name, value in sorted((labels | added).items()) if value}
+
+
+def fingerprint(labels: Mapping[str, str]) -> str:
+    """As Alertmanager computes it: FNV-1a over the sorted names and values."""
+    digest = _FNV_OFFSET
+    for byte in b"".join([text.encode() + b"\xff" for pair in sorted(labels.items()) for text in pair]):
+        digest = ((digest ^ byte) * _FNV_PRIME) & 0xFFFFFFFFFFFFFFFF
+    return f"{digest:016x}"
+
+
+def firing_notice(alert: Alert, external_url: str, *, rate: bool = False, distinguished: bool = False) -> Notice:
+    labels, series = alert_labels(alert, distinguished=distinguished), encodable(str(alert.series))
+    annotations = firing_annotations(alert, rate=rate) | _classic(alert.settings.annotations)
+    return Notice(
+        id=alert_id(alert),
+        state="firing",
+        series=series,
+        labels=labels,
+        annotations={name: encodable(text) for name, text in annotations.items()},
+        fingerprint=fingerprint(labels),
+        startsAt=rfc3339(alert.started_at),
+        endsAt=None,
+        generatorURL=f"{external_url.rstrip('/')}/series?name={quote(series, safe='')}",
+        notified=False,
+        reason=alert.reason.word,
+        outcome=None,
+        value=finite(alert.value),
+        expected=finite(alert.expected),
+        lower=finite(alert.lower),
+        upper=finite(alert.upper),
+        score=finite(alert.score),
+        peak_score=None,
+    )
+
+
+def resolved_notice(firing: Notice, ended_at: int, outcome: Outcome, peak_score: float | None) -> Notice:
+    """It keeps the labels that it fired with, whatever has become of the rules since."""
+    started_at = instant(firing["startsAt"])
+    notice = firing.copy()
+    notice["state"], notice["endsAt"] = "resolved", rfc3339(max(ended_at, started_at))
+    notice["outcome"], notice["peak_score"] = outcome.word, peak_score
+    notice["annotations"] = resolved_annotations(
+        firing["annotations"], firing["series"], outcome, ended_at - started_at
+    )
+    return notice
+
+
+def instant(text: str) -> int:
+    return round(datetime.fromisoformat(text).timestamp() * SECOND)
+
+
+def finite(value: float) -> float | None:
+    """JSON has no NaN."""
+    return value if math.isfinite(value) else None
+
+
+def _classic(pairs: Mapping[str, str]) -> dict[str, str]:
+    return {classic_name(name): encodable(value) for name, value in pairs.items()}

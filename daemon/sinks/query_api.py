@@ -1,0 +1,150 @@
+"""The part of Prometheus's query API that Grafana needs to draw forecasts into the future.
+
+The past belongs to Prometheus: a series' newest result holds from its sample until now, and forecasts follow it.
+"""
+
+import asyncio
+import json
+import math
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidegauge.errors import InputError
+from tidegauge.selector import NAME, Selector
+from tidegauge.sinks.columns import EngineCall, forecast
+from tidegauge.sinks.families import BAND_FIELDS, FAMILIES, PREFIX
+from tidegauge.sinks.latest import Latest
+from tidegauge.sinks.lookup import Found, find
+from tidegauge.times import DAY, MILLISECOND, SECOND, parse_duration
+
+MOST_STEPS = 11_000  # as in Prometheus
+MOST_POINTS = 500_000
+MOST_SERIES = 40_000  # what Grafana asks for
+MOST_SELECTORS = 20
+LONGEST_SELECTOR = 50_000
+FURTHEST = 366 * DAY
+
+_FUTURE_FIELDS = BAND_FIELDS | {"expected": "expected"}
+_QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|`[^`]*+`"""
+_SELECTOR_SHAPE = re.compile(rf"\s*+[\w:]*+\s*+(?:\{{(?:[\w\s,=!~]|{_QUOTED})*+\}})?\s*+")
+_EVERYTHING = '{__name__!=""}'
+
+
+async def instant_query(call: EngineCall, query: str, time: int, now: int) -> str:
+    """Like each function here, returns the reply's `data` as JSON."""
+    if query.replace(" ", "") == "1+1":  # Grafana's test of a data source
+        return json.dumps({"resultType": "scalar", "result": [time / SECOND, "2"]})
+    return await _evaluate(call, query, np.array([time]), now, "vector")
+
+
+async def range_query(call: EngineCall, query: str, start: int, end: int, step: int, now: int) -> str:
+    if end < start or step <= 0:
+        raise InputError("`end` must not be before `start`, and `step` must be at least a millisecond")
+    if (end - start) // step >= MOST_STEPS:
+        raise InputError(f"that is more than {MOST_STEPS} points for each series: use a longer `step`")
+    return await _evaluate(call, query, np.arange(start, end + 1, step), now, "matrix")
+
+
+def series(latest: Latest, selectors: Sequence[str], limit: int) -> str:
+    named = (
+        frozenset({NAME: PREFIX + family, **labels}.items())
+        for found in _find_each(latest, selectors)
+        for family in found.families
+        for labels in found.labels
+    )
+    distinct = dict.fromkeys(islice(named, (min(limit, MOST_SERIES) or MOST_SERIES) + 1))
+    if len(distinct) > MOST_SERIES and not 0 < limit <= MOST_SERIES:
+        raise InputError(f"more than {MOST_SERIES} series match: narrow the selector, or give a `limit`")
+    return _array([json.dumps(dict(sorted(pairs))) for pairs in islice(distinct, limit or None)])
+
+
+def label_names(latest: Latest, selectors: Sequence[str], limit: int) -> str:
+    names = {name for found in _find_each(latest, selectors) for labels in found.labels for name in labels}
+    return json.dumps(sorted(names | {NAME} if names else names)[: limit or None])
+
+
+def label_values(latest: Latest, selectors: Sequence[str], limit: int, name: str) -> str:
+    values: set[str] = set()
+    for found in _find_each(latest, selectors):
+        values.update(labels[name] for labels in found.labels if name in labels)
+        values.update(PREFIX + family for family in found.families if name == NAME and found.labels)
+    return json.dumps(sorted(values)[: limit or None])
+
+
+def parse_time(text: str, parameter: str) -> int:
+    try:
+        moment = datetime.fromisoformat(text) if "T" in text else None
+        seconds = moment.timestamp() if moment and moment.tzinfo else float(text)
+    except ValueError:
+        seconds = math.nan
+    if not abs(seconds) < 1e11:
+        raise InputError(f"`{parameter}` is {text[:50]!r}, and must be Unix seconds or an RFC 3339 time")
+    return round(seconds * 1000) * MILLISECOND
+
+
+def parse_step(text: str) -> int:
+    return parse_duration(text) if text[-1:].isalpha() else parse_time(text, "step")
+
+
+def _selector(query: str) -> Selector:
+    if len(query) > LONGEST_SELECTOR:
+        raise InputError(f"the query has {len(query)} characters, and the limit is {LONGEST_SELECTOR}")
+    # The parser recurses without limit on deeply nested expressions, so they must not reach it.
+    if not _SELECTOR_SHAPE.fullmatch(query):
+        example = 'tidegauge_forecast{metric="orders"}'
+        raise InputError(f"{query[:100]!r} is not a selector, and this API answers only those, such as {example}")
+    return Selector.parse(query)
+
+
+def _find_each(latest: Latest, selectors: Sequence[str]) -> list[Found]:
+    if len(selectors) > MOST_SELECTORS:
+        raise InputError(f"there are {len(selectors)} selectors, and the limit is {MOST_SELECTORS}")
+    return [find(latest, _selector(text)) for text in selectors or [_EVERYTHING]]
+
+
+async def _evaluate(call: EngineCall, query: str, times: NDArray[np.int64], now: int, kind: str) -> str:
+    selector, latest = _selector(query), await call(Latest.of)
+    found = await asyncio.to_thread(find, latest, selector)
+    rows = latest.rows[found.places]
+    if not len(rows):
+        return json.dumps({"resultType": kind, "result": []})
+    times = times[(times >= rows["time"].min() // MILLISECOND * MILLISECOND) & (times <= now + FURTHEST)]
+    if (points := len(found.families) * len(rows) * len(times)) > MOST_POINTS:
+        raise InputError(f"that is {points} points, and the limit is {MOST_POINTS}: narrow the selector or the range")
+    sampled_at = rows["time"][:, None]
+    if len(times) and _FUTURE_FIELDS.keys() & found.families:
+        bands = await forecast(call, latest, rows["id"], np.maximum(times, sampled_at + 1))
+
+    def reply() -> str:
+        results: list[str] = []
+        for family in found.families if len(times) else ():
+            values = np.full((len(rows), len(times)), np.nan)
+            if family in _FUTURE_FIELDS:
+                values = np.where(times > sampled_at, bands[_FUTURE_FIELDS[family]], values)
+            if family in FAMILIES:
+                held = (times > sampled_at - MILLISECOND) & (times <= np.maximum(sampled_at, now + SECOND))
+                values = np.where(held, rows[family][:, None], values)
+            for labels, its_values in zip(found.labels, values, strict=True):
+                results += _result({NAME: PREFIX + family, **labels}, times, its_values, kind)
+        return f'{{"resultType":"{kind}","result":{_array(results)}}}'
+
+    return await asyncio.to_thread(reply)
+
+
+def _result(labels: dict[str, str], times: NDArray[np.int64], values: NDArray[Any], kind: str) -> list[str]:
+    kept = np.isfinite(values)
+    texts = (repr(value).removesuffix(".0") for value in values[kept].tolist())
+    if not (points := list(zip((times[kept] / SECOND).tolist(), texts, strict=True))):
+        return []
+    return [json.dumps({"metric": labels} | ({"values": points} if kind == "matrix" else {"value": points[0]}))]
+
+
+def _array(items: list[str]) -> str:
+    """One `json.dumps` of a large reply would hold the interpreter from start to end."""
+    return "[" + ",".join(items) + "]"

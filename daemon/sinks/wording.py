@@ -1,0 +1,75 @@
+"""An alert in words fit for a pager: what was seen, what was expected, and why that is a problem."""
+
+import math
+
+from tidegauge.engine.results import Alert
+from tidegauge.engine.vocabulary import Outcome, Reason
+from tidegauge.times import SECOND, format_duration, rfc3339
+
+_LONGEST_NAME = 200  # pagers cut summaries short, and the figures come after the name
+
+_REASONS = {
+    Reason.SPIKE: ("jumped to", "The rise was sudden, and larger than is usual for this series."),
+    Reason.DROP: ("dropped to", "The fall was sudden, and larger than is usual for this series."),
+    Reason.LEVEL_SHIFT: ("moved to", "It has stayed away from its usual level for several samples."),
+    Reason.DRIFT: ("drifted to", "It has been moving steadily away from its usual level."),
+    Reason.UNUSUAL_PATTERN: ("is behaving oddly at", "Its recent values follow a pattern unlike its history."),
+    Reason.FLAT_LINE: ("is stuck at", "It normally varies, and has stopped changing."),
+}
+_OUTCOMES = {
+    Outcome.RECOVERED: "recovered: it is back to normal",
+    Outcome.ADOPTED: "was adopted: it did not go back, and its new level now counts as normal",
+    Outcome.VANISHED: "vanished: it stopped reporting or was forgotten, and was not seen to recover",
+}
+
+
+def firing_annotations(alert: Alert, *, rate: bool = False) -> dict[str, str]:
+    """`rate` says that the figures are per second."""
+    digits = _digits(alert.value, alert.upper if alert.value > alert.expected else alert.lower)
+    figures = {key: number(getattr(alert, key), digits) for key in ("value", "expected", "lower", "upper")}
+    value, expected, lower, upper = (figure + "/s" * rate for figure in figures.values())
+    verb, why = _REASONS.get(alert.reason, ("is unusual at", "It is unlike its history."))
+    side = "above" if alert.value > alert.upper else "below" if alert.value < alert.lower else "within"
+    normal = f", {side} its normal range of {lower} to {upper}" if alert.lower <= alert.upper else ""
+    return {
+        "summary": f"{_name(str(alert.series))} {verb} {value}, expected about {expected}",
+        "description": f"At {_moment(alert.started_at)} it was {value}{normal}. {why} "
+        f"The score was {number(alert.score, 3)}, where above 1 is anomalous.",
+        "reason": alert.reason.word,
+        **figures,
+        "score": number(alert.score, 3),
+    }
+
+
+def resolved_annotations(firing: dict[str, str], series: str, outcome: Outcome, lasted: int) -> dict[str, str]:
+    """Alertmanager replaces an alert's annotations with those of its resolve, so they repeat why it fired."""
+    verb, _, meaning = _OUTCOMES[outcome].partition(": ")
+    duration = format_duration(max(lasted, 0), terms=2)
+    return firing | {
+        "summary": f"{_name(series)} {verb} after {duration}",
+        "description": f"The series {verb} after {duration}: {meaning}. Why it fired: {firing['description']}",
+        "outcome": outcome.word,
+    }
+
+
+def number(value: float, digits: int = 4) -> str:
+    """
+    >>> number(1234567.8), number(0.000123456), number(3.0), number(2e22)
+    ('1234568', '0.0001235', '3', '2e+22')
+    """
+    return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:.{digits}g}"
+
+
+def _digits(value: float, bound: float) -> int:
+    """Enough to tell the value from the bound that it crossed."""
+    if not value or not 0 < abs(value - bound) < abs(value):
+        return 4
+    return min(max(4, math.ceil(math.log10(abs(value / (value - bound)))) + 2), 15)
+
+
+def _name(series: str) -> str:
+    return series if len(series) <= _LONGEST_NAME else series[: _LONGEST_NAME - 3] + "..."
+
+
+def _moment(instant: int) -> str:
+    return rfc3339(instant - instant % SECOND).replace("T", " ").replace("Z", " UTC")

@@ -1,0 +1,189 @@
+"""Recent alerts, and the notifications that receivers have yet to take, in one SQLite file.
+
+A change to an alert and its notifications are one transaction, so a crash cannot separate them. Rows travel as one
+JSON text per statement: sqlite3 gives up the interpreter at every row, and may wait long to get it back.
+"""
+
+import json
+import sqlite3
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tidegauge.errors import InputError
+
+FORMAT = 1
+NOTIFIED_KEPT = 100_000  # so that recovery can tell which of the events that it repeats were sent before
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE alerts (
+    change INTEGER PRIMARY KEY AUTOINCREMENT,
+    id TEXT NOT NULL UNIQUE,
+    series TEXT NOT NULL,
+    fingerprint TEXT NOT NULL,
+    firing INTEGER NOT NULL,
+    notified INTEGER NOT NULL,
+    changed_at INTEGER NOT NULL,
+    notice TEXT NOT NULL
+);
+CREATE INDEX alerts_by_series ON alerts (series);
+CREATE INDEX alerts_by_fingerprint ON alerts (fingerprint);
+CREATE INDEX alerts_by_state ON alerts (firing, notified, changed_at);
+CREATE TABLE receivers (name TEXT PRIMARY KEY);
+CREATE TABLE deliveries (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    receiver TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    message TEXT NOT NULL
+);
+CREATE INDEX deliveries_by_receiver ON deliveries (receiver);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+_LISTED = "(SELECT value FROM json_each(?))"
+
+
+class Delivery(NamedTuple):
+    """The messages of one subject must reach a receiver in order."""
+
+    number: int
+    subject: str
+    message: Any
+
+
+class Outbox:
+    """Any thread may use it. Its methods raise `sqlite3.Error` when the disk fails them."""
+
+    def __init__(self, path: Path) -> None:
+        self._lock = threading.Lock()
+        try:
+            path.touch(0o600)
+            self._database = database = sqlite3.connect(path, check_same_thread=False)
+            if (found := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
+                raise InputError(f"{path} has format {found}, and this tidegauge reads only {FORMAT}: upgrade it")
+            # A commit then outlives the process at once, and a power cut after `sync`. The log covers the difference.
+            database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+            database.execute(f"PRAGMA journal_size_limit = {4 * 2**20}")
+            if not found:
+                database.executescript(_SCHEMA)
+            if (verdict := database.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+                raise sqlite3.DatabaseError(verdict)
+        except (sqlite3.OperationalError, OSError) as error:
+            raise InputError(f"cannot open {path}: {error}") from None
+        except sqlite3.DatabaseError as error:
+            raise InputError(
+                f"{path} is damaged ({error}). Restore it from a backup, or move it away: then the history of alerts "
+                "and unsent notifications are lost, and alerts that are firing are sent again."
+            ) from None
+
+    def close(self) -> None:
+        with self._lock:
+            self._database.close()
+
+    def sync(self) -> None:
+        with self._lock:
+            if self._database.execute("PRAGMA wal_checkpoint(FULL)").fetchone()[0]:
+                raise sqlite3.OperationalError("another connection is reading the outbox")
+
+    def record(
+        self, notices: Iterable[Mapping[str, Any]], deliveries: Iterable[tuple[str, str, Any]], now: int
+    ) -> None:
+        """Store the alerts' new states, and queue each message for a receiver under a subject."""
+        with self._lock, self._database as database:
+            database.execute(
+                """INSERT OR REPLACE INTO alerts (id, series, fingerprint, firing, notified, changed_at, notice)
+                SELECT json_extract(value, '$.id'), json_extract(value, '$.series'),
+                    json_extract(value, '$.fingerprint'), json_extract(value, '$.state') = 'firing',
+                    json_extract(value, '$.notified'), ?, value
+                FROM json_each(?)""",
+                (now, json.dumps(list(notices))),
+            )
+            self._enqueue(deliveries)
+
+    def _enqueue(self, deliveries: Iterable[tuple[str, str, Any]]) -> None:
+        self._database.execute(
+            """INSERT INTO deliveries (receiver, subject, message)
+            SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]')
+            FROM json_each(?)""",
+            (json.dumps(list(deliveries)),),
+        )
+
+    def known(self, ids: Sequence[str]) -> set[str]:
+        return set(self._select("id", f"alerts WHERE id IN {_LISTED}", json.dumps(ids)))
+
+    def notices(self, ids: Sequence[str]) -> list[Any]:
+        return self._select("json(notice)", f"alerts WHERE id IN {_LISTED}", json.dumps(ids))
+
+    def firing(self) -> list[Any]:
+        return self._select("json(notice)", "alerts WHERE firing = 1")
+
+    def listing(self, firing: bool | None, series: str | None, limit: int) -> tuple[str, int]:
+        """A JSON array of the alerts chosen, firing ones and then the newest first; and how many there are in all."""
+        chosen = {key: value for key, value in {"firing": firing, "series": series}.items() if value is not None}
+        source = "alerts WHERE " + " AND ".join(["true", *(f"{key} = ?" for key in chosen)])
+        changes = f"SELECT change FROM {source} ORDER BY firing DESC, change DESC LIMIT ?"
+        page = f"({changes}) CROSS JOIN alerts USING (change)"
+        text = self._select_text("json(notice)", page, *chosen.values(), limit)
+        return text, self._select("count(*)", source, *chosen.values())[0]
+
+    def current(self, resolved_since: int, after: int, limit: int) -> list[tuple[int, Any]]:
+        """A page of the notified alerts that are firing or lately resolved, and have no successor with their labels.
+
+        Each comes with the number to give as `after` for the page that follows it.
+        """
+        source = """alerts AS this WHERE change > ? AND notified AND (firing OR changed_at > ?) AND NOT EXISTS (
+            SELECT * FROM alerts WHERE fingerprint = this.fingerprint AND change > this.change AND +notified
+        ) ORDER BY change LIMIT ?"""
+        return self._select("json_array(change, json(notice))", source, after, resolved_since, limit)
+
+    def prune(self, history: int) -> None:
+        with self._lock, self._database as database:
+            for notified, kept in (0, history), (1, max(history, NOTIFIED_KEPT)):
+                database.execute(
+                    """DELETE FROM alerts WHERE change IN (SELECT change FROM alerts WHERE firing = 0 AND notified = ?
+                    ORDER BY changed_at DESC, change DESC LIMIT -1 OFFSET ?)""",
+                    (notified, kept),
+                )
+
+    def receivers(self) -> dict[str, int]:
+        """Each receiver, with the number of messages that wait for it."""
+        return dict(
+            self._select("json_array(name, (SELECT count(*) FROM deliveries WHERE receiver = name))", "receivers")
+        )
+
+    def set_receivers(self, names: Sequence[str], greetings: Iterable[tuple[str, str, Any]]) -> None:
+        """Drop the other receivers with their messages, and queue these for the new ones."""
+        with self._lock, self._database as database:
+            database.execute("DELETE FROM receivers")
+            database.execute("INSERT INTO receivers SELECT value FROM json_each(?)", (json.dumps(names),))
+            database.execute("DELETE FROM deliveries WHERE receiver NOT IN receivers")
+            self._enqueue(greetings)
+
+    def pending(self, receiver: str, busy_subjects: Sequence[str], limit: int) -> list[Delivery]:
+        """The oldest messages of all other subjects."""
+        source = f"deliveries WHERE receiver = ? AND subject NOT IN {_LISTED} ORDER BY number LIMIT ?"
+        column = "json_array(number, subject, json(message))"
+        return [Delivery(*row) for row in self._select(column, source, receiver, json.dumps(busy_subjects), limit)]
+
+    def remove(self, numbers: Sequence[int]) -> None:
+        with self._lock, self._database as database:
+            database.execute(f"DELETE FROM deliveries WHERE number IN {_LISTED}", (json.dumps(numbers),))
+
+    def trim(self, receiver: str, kept: int) -> int:
+        """Drop all but the newest messages, and say how many went."""
+        with self._lock, self._database as database:
+            return database.execute(
+                """DELETE FROM deliveries WHERE number IN (
+                    SELECT number FROM deliveries WHERE receiver = ? ORDER BY number DESC LIMIT -1 OFFSET ?)""",
+                (receiver, kept),
+            ).rowcount
+
+    def _select(self, column: str, source: str, *parameters: Any) -> list[Any]:
+        return json.loads(self._select_text(column, source, *parameters))
+
+    def _select_text(self, column: str, source: str, *parameters: Any) -> str:
+        statement = f"SELECT group_concat(item) FROM (SELECT json_quote({column}) AS item FROM {source})"
+        with self._lock:
+            return f"[{self._database.execute(statement, parameters).fetchone()[0] or ''}]"

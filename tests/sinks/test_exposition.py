@@ -1,0 +1,144 @@
+import gzip
+import math
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from prometheus_client.parser import text_string_to_metric_families
+from prometheus_client.utils import floatToGoString
+
+from tests.engine.driving import STALE
+from tests.service.in_process import running
+from tests.sinks.feeding import CALM, OUTAGE, feed, orders
+from tidegauge.engine.stream import Forget, Tick
+from tidegauge.series import Series
+from tidegauge.service.features import metrics
+from tidegauge.sinks import exposition, latest
+from tidegauge.sinks.columns import Column
+from tidegauge.sinks.families import FAMILIES
+from tidegauge.sinks.labels import label_text, output_labels
+from tidegauge.times import MINUTE
+
+needs_promtool = pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not installed")
+
+
+def samples(text, name):
+    return [one for family in text_string_to_metric_families(text) for one in family.samples if one.name == name]
+
+
+def exported(daemon, family="value"):
+    return sorted(one.labels["metric"] for one in samples(daemon.get("/metrics").text, f"tidegauge_{family}"))
+
+
+def promtool(body):
+    return subprocess.run(["promtool", "check", "metrics"], input=body, capture_output=True)
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.text(min_size=1), st.dictionaries(st.text(), st.text()), st.floats()), max_size=5))
+def test_any_text_and_any_number_read_back_exactly(cases):
+    labels = [output_labels(Series.of(name, pairs)) for name, pairs, _ in cases]
+    values = np.array([value for *_, value in cases])
+    encoded = np.array([label_text(one).encode() for one in labels], object)
+    text = b"".join(exposition.render([Column("value", np.arange(len(cases)), values)], encoded)).decode()
+    expected = [
+        (one, floatToGoString(value)) for one, value in zip(labels, values, strict=True) if not math.isnan(value)
+    ]
+    assert [(one.labels, floatToGoString(one.value)) for one in samples(text, "tidegauge_value")] == expected
+
+
+def test_the_six_families_are_the_newest_row(monkeypatch):
+    monkeypatch.setattr(exposition, "CHUNK_LINES", 2)
+    with running() as daemon:
+        feed(daemon, [orders(shop=str(shop)) for shop in range(5)], OUTAGE)
+        reply, rows = daemon.get("/metrics"), daemon.call(lambda engine: engine.latest())
+    assert reply.headers["Content-Type"] == "text/plain; version=0.0.4; charset=utf-8"
+    assert rows["alert"].all()
+    for family in FAMILIES:
+        assert reply.text.count(f"# TYPE tidegauge_{family} gauge\n") == 1
+        found = [(one.labels, one.value) for one in samples(reply.text, f"tidegauge_{family}")]
+        assert found == [({"metric": "orders", "shop": str(shop)}, rows[family][shop]) for shop in range(5)]
+
+
+def test_a_series_with_too_little_history_has_no_score():
+    with running() as daemon:
+        feed(daemon, orders(), [1, 2])
+        assert (exported(daemon, "value"), exported(daemon, "alert")) == (["orders"], ["orders"])
+        assert exported(daemon, "score") == []
+
+
+@needs_promtool
+def test_promtool_finds_nothing_to_object_to():
+    keys = {"alerts": {"webhooks": [{"url": "http://127.0.0.1:1/unused"}]}}
+    with running(keys) as daemon:
+        feed(daemon, [orders(le="1", quantile="0.5", metric="m", horizon="x"), orders("latency_seconds")], CALM)
+        checked = promtool(daemon.get("/metrics").body)
+    assert (checked.returncode, checked.stdout, checked.stderr) == (0, b"", b"")
+
+
+@needs_promtool
+def test_odd_labels_parse_and_stay_apart():
+    odd = ["a.b", "a_b", "a-b", "é", "9", "__x", 'q"', "new\nline"]
+    fleet = [orders('x"\\\n', **{name: 'tab\t"quote" \\ \r\n\0 ü'}) for name in odd]
+    with running() as daemon:
+        feed(daemon, fleet, CALM[:3])
+        reply = daemon.get("/metrics")
+    assert promtool(reply.body).returncode == 0
+    assert len({frozenset(one.labels.items()) for one in samples(reply.text, "tidegauge_value")}) == len(odd)
+
+
+def test_a_large_fleet_shows_only_what_notifies_or_fires(monkeypatch):
+    monkeypatch.setattr(latest, "MOST_EXPORTED_UNASKED", 4)
+    keys = {"rules": [{"match": "chosen", "notify": True}]}
+    with running(keys) as daemon:
+        feed(daemon, [orders("quiet", "remote_write"), orders("chosen", "remote_write"), orders("posted")], CALM)
+        feed(daemon, orders("firing", "remote_write"), OUTAGE)
+        assert exported(daemon) == ["chosen", "firing", "posted", "quiet"]
+        feed(daemon, orders("fifth", "otlp"), CALM)
+        assert daemon.metric("tidegauge_series_not_exported") == 2
+        assert exported(daemon) == ["chosen", "firing", "posted"]
+
+        keys["exports"] = {"metrics": {"series": "none", "match": ["quiet"], "families": ["score"]}}
+        daemon.post("/-/reload")
+        assert (exported(daemon, "score"), exported(daemon, "value")) == (["quiet"], [])
+        keys["exports"] = {"metrics": {"series": "all"}}
+        daemon.post("/-/reload")
+        assert len(exported(daemon)) == 5
+
+
+def test_a_series_that_ended_leaves():
+    with running() as daemon:
+        end = feed(daemon, [orders("stale"), orders("silent")], CALM)
+        feed(daemon, orders("stale"), [STALE], end + 1)
+        assert exported(daemon) == ["silent"]
+        daemon.run(daemon.daemon.submit(lambda engine: Tick(engine.clock + 16 * MINUTE)))
+        assert exported(daemon) == []
+
+
+def test_an_id_that_changes_hands_changes_labels():
+    with running() as daemon:
+        feed(daemon, orders("old"), [1])
+        assert exported(daemon) == ["old"]
+        daemon.run(daemon.daemon.submit(lambda engine: Forget(engine.registry.ids())))
+        feed(daemon, orders("new"), [1])
+        assert exported(daemon) == ["new"]
+
+
+def test_own_metrics_answer_while_the_engine_is_stuck(monkeypatch):
+    monkeypatch.setattr(metrics, "PATIENCE_SECONDS", 0.05)
+    with running() as daemon:
+        feed(daemon, orders(), [1])
+        with daemon.engine_blocked():
+            assert daemon.metric("tidegauge_series") == 1
+
+
+def test_other_machines_get_gzip(monkeypatch):
+    monkeypatch.setattr(metrics, "is_loopback", lambda host: False)
+    with running() as daemon:
+        feed(daemon, orders(), [7])
+        reply = daemon.get("/metrics", {"Accept-Encoding": "gzip"})
+    assert reply.headers["Content-Encoding"] == "gzip"
+    assert 'tidegauge_value{metric="orders"} 7\n' in gzip.decompress(reply.body).decode()

@@ -35,6 +35,7 @@ class Input:
     decimal: Annotated[Literal["point", "comma"] | None, Option(help="The decimal mark, to read 1,234.")] = None
     time_column: Annotated[str | None, Option(metavar="NAME", help="The column that has the time.")] = None
     ignore: Annotated[list[str] | None, Option(metavar="NAME", help="Leave out this column. Repeatable.")] = None
+    by: Annotated[list[str] | None, Option(metavar="NAME", help="This column is a label. Repeatable.")] = None
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook to read.")] = None
     encoding: Annotated[str | None, Option(metavar="NAME", help="Of text that is not Unicode, such as cp1252.")] = None
     url: Annotated[str | None, Option("--url", metavar="URL", help="A Prometheus-compatible server to read from.")] = (

@@ -1,6 +1,7 @@
 """tidegauge replay"""
 
 from collections import deque
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -19,6 +20,9 @@ def command(
         Path | None, Option(metavar="FILE", help="Write a row for each sample: .csv, .parquet, .jsonl or .om.")
     ] = None,
     details: Annotated[bool, Option("--details", help="Add each model's own forecast or score to --out.")] = False,
+    state_dir: Annotated[
+        Path | None, Option(metavar="DIR", help="Teach this history to the stopped daemon whose state is here.")
+    ] = None,
 ) -> None:
     """Run history through the engine and print the alerts."""
     if details and (out is None or out.suffix == ".om"):
@@ -26,10 +30,12 @@ def command(
     with table_output(out, source, (*TABLE_SUFFIXES, ".om")) as output:
         job = source.load()
         from tidegauge.history import summary
-        from tidegauge.history.replaying import Replay
+        from tidegauge.history.replaying import THREADS, Replay
+        from tidegauge.store.warming import warming
 
-        with progress_bar("Replaying") as progress:
-            replay = Replay(job, details=details, progress=progress)
+        state = warming(state_dir, job.config, details=details, threads=THREADS) if state_dir else nullcontext()
+        with state as engine, progress_bar("Replaying") as progress:
+            replay = Replay(job, details=details, progress=progress, engine=engine)
             if output:
                 output.write(map(replay.table, replay), replay.series)
             else:
@@ -37,3 +43,5 @@ def command(
     say([*summary.alert_table(replay), *summary.input_summary(replay), summary.alert_count(replay)])
     if output:
         say([f"Wrote {summary.counted(output.rows, 'row')} to {out}."])
+    if state_dir:
+        say([f"Saved what was learnt in {state_dir}."])

@@ -55,11 +55,13 @@ def refuse_repeats(history: History, expected: Callable[[Series], bool]) -> None
     repeats = Repeats.survey(history)
     for place in np.flatnonzero(repeats.mostly()).tolist():
         if not expected(history.series[place]):
+            unused = [note for note in history.account.notes if note.startswith("Column")]
             raise InputError(
                 f"{history.files[place]}: most timestamps repeat: {repeats.shared[place] / repeats.surveyed[place]:.0%}"
                 f" of the rows of {quoted(history.name(history.series[place]))} share theirs with another row, as at "
                 f"{rfc3339(int(repeats.example[place]))}. They are raw events or their times were rounded, so say how "
                 "to combine them: --aggregate sum, mean, count, min, max or last, with --step for a coarser step"
+                + (f". {unused[0]} If a column tells the series apart, name it with --by" if unused else "")
             )
 
 

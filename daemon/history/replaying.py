@@ -26,7 +26,7 @@ from tidegauge.times import parse_duration
 AGGREGATES = ("sum", "mean", "count", "min", "max", "last")
 STANDARD_DETAILS = ("ses", "holt", "holt_winters", "ar", *DEFAULT_DETECTORS)
 TIMESTAMP = pa.timestamp("us", "UTC")
-_MOST_THREADS = 8
+THREADS = min(os.cpu_count() or 1, 8)
 _REASONS = pa.array([Reason(code).word or None if code in set(Reason) else None for code in range(256)], pa.string())
 
 
@@ -63,9 +63,15 @@ def check_resampling(step: str | None, aggregate: str | None) -> None:
 class Replay:
     """Iterate over it once, for the engine's results in time order."""
 
-    def __init__(self, job: Job, *, details: bool = False, progress: Progress = lambda share: None) -> None:
+    def __init__(
+        self, job: Job, *, details: bool = False, progress: Progress = lambda share: None, engine: Engine | None = None
+    ) -> None:
+        """An `engine` is one that lives on afterwards, so its open buckets and firing alerts are left as they are."""
         self.job, self.history, self._progress = job, job.history, progress
-        self.engine = Engine(job.config, details=details, threads=min(os.cpu_count() or 1, _MOST_THREADS))
+        self.engine = engine or Engine(job.config, details=details, threads=THREADS)
+        self.refused: dict[str, int] = {}
+        """How many samples the engine did not judge, by reason."""
+        self._lives_on = engine is not None
         self.series: dict[int, Series] = {}
         """What the ids of the latest results stand for. The engine makes series of its own, such as buckets."""
         self.rates: list[Series] = []
@@ -78,11 +84,12 @@ class Replay:
 
     def __iter__(self) -> Iterator[Results]:
         yield from self.learn()
-        yield self._apply(Tick(self.history.end))
+        if not self._lives_on:
+            yield self._apply(Tick(self.history.end))
 
     def learn(self) -> Iterator[Results]:
         """All but the last tick, which would make the engine forget the series that ended early."""
-        history, done = self.history, 0
+        history, done, earlier = self.history, 0, self.engine.refused
         ids = self._apply(Register(history.series)).ids
         for chunk in history.chunks():
             samples = combine_repeats(chunk, len(ids), self.job.combine) if self.job.combine else chunk
@@ -90,7 +97,11 @@ class Replay:
             yield self._apply(Batch(ids[samples["series"]], samples["time"].copy(), samples["value"].copy()))
             done += len(chunk)
             self._progress(done / history.count)
-        yield self._apply(Flush())
+        if not self._lives_on:
+            yield self._apply(Flush())
+        self.refused = {
+            word: count - earlier[word] for word, count in self.engine.refused.items() if count > earlier[word]
+        }
         self.rates = self.engine.rates()
 
     def alerts(self) -> list[Alert]:

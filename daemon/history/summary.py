@@ -80,9 +80,9 @@ def alert_count(replay: Replay) -> str:
 
 def left_out(replay: Replay) -> list[str]:
     """One line for each reason that the reader or the engine had."""
-    refused = {reason: count for reason, count in replay.engine.refused.items() if count}
     return replay.history.account.lines() + [
-        f"{_REFUSALS.get(reason, f'samples refused as {reason}')}: {count:,}" for reason, count in refused.items()
+        f"{_REFUSALS.get(reason, f'samples refused as {reason}')}: {count:,}"
+        for reason, count in replay.refused.items()
     ]
 
 

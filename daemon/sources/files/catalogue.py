@@ -3,6 +3,7 @@
 import calendar
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
@@ -45,9 +46,14 @@ class Catalogue:
         self.entries: list[tuple[str, Series]] = []
         self.spellings: dict[Series, str] = {}
         self._numbers: dict[tuple[str, Series], int] = {}
+        self._look_alikes: dict[str, str] = {}
         self._spans = np.empty(0, _SPAN)
 
     def number(self, file: str, text: str, labels: Mapping[str, str]) -> int:
+        if not text.isascii():  # names that look the same are the same
+            text = self._look_alikes.setdefault(unicodedata.normalize("NFC", text).replace("\u00a0", " "), text)
+        elif " " in text:
+            text = self._look_alikes.setdefault(text, text)
         name, own = parse_series(text)
         series = Series.of(name, {**labels, **own})
         if name != text and not any(labels.values()):

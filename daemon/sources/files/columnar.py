@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from tidegauge.errors import InputError
 from tidegauge.sources.files.account import Account
-from tidegauge.sources.files.layout import time_rank
 from tidegauge.sources.files.table import BATCH_CELLS, Rows, Table, distinct, numbered, plain
+from tidegauge.sources.files.time_columns import time_rank
 
 
 def _batch_rows(columns: int) -> int:
@@ -48,7 +48,7 @@ def arrow_table(name: str, schema: pa.Schema, batches: Callable[[], Iterable[Any
             count += batch.num_rows
 
     names = [header[i] if i in labels else text for i, text in enumerate(distinct(header))]
-    return Table(name, names, rows, label_columns=frozenset(labels))
+    return Table(name, names, rows, label_columns=frozenset(labels), typed=True)
 
 
 def parquet_table(name: str, path: Path) -> Table:

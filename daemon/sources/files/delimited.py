@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import IO, Any
 
 import pyarrow as pa
@@ -16,11 +16,12 @@ import pyarrow.csv
 from tidegauge.errors import InputError
 from tidegauge.sources.files.account import Account, quoted
 from tidegauge.sources.files.instants import DATE
-from tidegauge.sources.files.layout import time_rank
 from tidegauge.sources.files.table import Rows, Table, distinct, numbered
+from tidegauge.sources.files.time_columns import time_rank
 
 BLOCK_BYTES = 4 << 20
 HEAD_ROWS = 200
+_OVERLONG = "rows with more cells than the header"
 _DATUM = re.compile(rf"{DATE}|^[-+]?[\d.,]+(e[-+]?\d+)?$", re.IGNORECASE)
 _TIME = re.compile(rf"{DATE}|^\d{{10}}", re.IGNORECASE)
 
@@ -130,13 +131,17 @@ def _batches(name: str, open_text: Callable[[], IO[bytes]], dialect: _Dialect, a
             if re.search("Empty CSV file|Could not skip", str(error)):
                 return
             raise
-        count = 0
-        for batch in reader:
+        count, overlong = 0, -account.left_out[_OVERLONG]
+        for batch in chain(reader, [pa.record_batch({})]):
             if batch.num_rows:
                 yield Rows(batch.columns, place(count))
                 count += batch.num_rows
             yield from _mended(name, ragged, dialect, account)
-        yield from _mended(name, ragged, dialect, account)
+            if overlong + account.left_out[_OVERLONG] > count:
+                raise InputError(
+                    f"{account.examples[_OVERLONG]}: like most rows, it has more cells than the {len(names)} of the "
+                    f"header. A cell with {dialect.delimiter!r} in it must be in quotes"
+                )
 
 
 def _mended(name: str, ragged: list[tuple[int, str]], dialect: _Dialect, account: Account) -> Iterator[Rows]:
@@ -149,7 +154,7 @@ def _mended(name: str, ragged: list[tuple[int, str]], dialect: _Dialect, account
             raise InputError(f"{name} line {line}: a quote is not closed, and hides the rows after it")
         cells = next(csv.reader([re.sub("[\r\n]", " ", text)], delimiter=dialect.delimiter), [])
         if any(map(str.strip, cells[width:])):
-            account.leave_out("rows with more cells than the header", 1, f"{name} line {line}, {quoted(text)}")
+            account.leave_out(_OVERLONG, 1, f"{name} line {line}, {quoted(text)}")
         else:
             rows.append([cell or None for cell in cells[:width]] + [None] * (width - len(cells)))
             lines.append(line)

@@ -13,12 +13,13 @@ from tidegauge.errors import InputError
 from tidegauge.sources.files.account import Account, quoted
 from tidegauge.sources.files.catalogue import Catalogue
 from tidegauge.sources.files.instants import NO_TIME, TimeReader
-from tidegauge.sources.files.layout import find_layout, time_cells
+from tidegauge.sources.files.layout import find_layout
 from tidegauge.sources.files.local_time import in_second_pass, instants_of
 from tidegauge.sources.files.numbers import NOTHING, NumberReader, Numbers, decimal_mark
 from tidegauge.sources.files.options import ReadOptions
 from tidegauge.sources.files.samples import SAMPLE, joined
 from tidegauge.sources.files.table import Rows, Table, factorize, is_text, matches, trimmed
+from tidegauge.sources.files.time_columns import time_cells
 from tidegauge.sources.files.units import SHARE, scale
 
 _NORMAL = r"^(0+([.,]0*)?|false|f|no|n|normal|ok|good|benign)$"
@@ -30,7 +31,7 @@ class Interpreter:
         self._table, self._options, self._catalogue, self._account = table, options, catalogue, account
         self.layout = layout = find_layout(table, first, options, account)
         self._times = TimeReader(
-            options.date_order, lambda: (time_cells(rows, layout) for rows in self._again()), account
+            options.date_order, lambda: (time_cells(rows, layout.time) for rows in self._again()), account
         )
         self._numbers = NumberReader(
             options.decimal or decimal_mark(self._text_values(first, _SURVEYED_CELLS // len(first.columns) + 1)),
@@ -78,7 +79,7 @@ class Interpreter:
 
     def _read_times(self, rows: Rows) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The earliest and the latest instant that each row may mean."""
-        cells = time_cells(rows, self.layout)
+        cells = time_cells(rows, self.layout.time)
         instants = self._times.read(cells, rows.place)
         unread = instants.times == NO_TIME
         self._timed += int((~unread).sum())
@@ -181,7 +182,7 @@ class Interpreter:
         columns = [*self.layout.labels, *([] if self.layout.series is None else [self.layout.series])]
         groups, keys = np.zeros(len(rows), np.int64), [()]
         if columns:
-            groups, keys = _groups([rows.columns[i] for i in columns])
+            groups, keys = _groups([rows.columns[i] for i in columns], padded=bool(self._table.delimiter))
         for key in keys:
             if key not in self._known:
                 self._known[key] = self._register(key)
@@ -198,10 +199,12 @@ class Interpreter:
         header, layout = self._table.header, self.layout
         labels = {header[i]: text for i, text in zip(layout.labels, key, strict=False)}
         names = ([header[i] for i in layout.values] or ["rows"]) if layout.series is None else [key[-1] or "value"]
+        if layout.series is not None and not key[-1]:
+            self._account.note(f"Rows with no {quoted(header[layout.series])} are a series named 'value'.")
         return [self._catalogue.number(self._table.name, name, labels) for name in names]
 
 
-def _groups(columns: list[pa.Array]) -> tuple[NDArray[Any], list[Any]]:
+def _groups(columns: list[pa.Array], padded: bool) -> tuple[NDArray[Any], list[Any]]:
     """Each row's place among the distinct rows, and those as tuples of text."""
     groups, distinct = factorize(columns[0])
     columns_of_distinct = [distinct]
@@ -212,7 +215,9 @@ def _groups(columns: list[pa.Array]) -> tuple[NDArray[Any], list[Any]]:
         examples = np.empty(groups.max() + 1, np.int64)
         examples[groups] = np.arange(len(groups))
         columns_of_distinct = [cells.take(examples) for cells in columns]
-    texts = (pc.utf8_trim_whitespace(cells.cast(pa.string()).fill_null("")) for cells in columns_of_distinct)
+    texts = [cells.cast(pa.string()).fill_null("") for cells in columns_of_distinct]
+    if padded:
+        texts = [pc.utf8_trim_whitespace(cells) for cells in texts]
     return groups, list(zip(*(cells.to_pylist() for cells in texts), strict=True))
 
 

@@ -41,7 +41,7 @@ def json_tables(name: str, head: str, open_text: Callable[[], IO[bytes]], accoun
 
 def _has_lines(head: str) -> bool:
     lines = [line.strip() for line in head.split("\n", 20)[:20] if line.strip()]
-    return len(lines) > 1 and lines[0] != "{" and lines[0][0] != "[" and any(line[0] == "{" for line in lines[1:])
+    return lines[0] != "{" and lines[0][0] != "[" and any(line[0] == "{" and line[-1] == "}" for line in lines[1:])
 
 
 def _line_tables(name: str, stream: IO[bytes], account: Account) -> Iterator[Table]:
@@ -130,7 +130,7 @@ def _prometheus_rows(items: list[Any], place: Callable[[int], str], account: Acc
     owners: list[int] = []
     names: list[str] = []
     for number, item in enumerate(items):
-        labels = {str(key): str(value) for key, value in item["metric"].items()}
+        labels = {str(key): str(value) for key, value in item["metric"].items() if value not in (None, "")}
         names.append(str(Series.of(labels.pop("__name__", "value"), labels)))
         try:
             account.leave_out("values that are native histograms", len(item.get("histograms", ())), place(number))

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tidegauge.errors import InputError
 from tidegauge.sources.files.account import Account, quoted
@@ -13,42 +12,17 @@ from tidegauge.sources.files.instants import DATE
 from tidegauge.sources.files.numbers import NOTHING, share_of_numbers
 from tidegauge.sources.files.options import ReadOptions
 from tidegauge.sources.files.table import Rows, Table, is_text, matches, trimmed
+from tidegauge.sources.files.time_columns import CALENDAR_NAMES, find_time, mostly, simplified, time_rank, whole
 
-# Each list has the best name first. Names are compared in lower case, without spaces, marks or a remark in brackets.
-TIME_NAMES = ["timestamp", "time", "datetime", "date", "ts", "ds", "dt", "t", "epoch", "unixtime", "eventtime"]
-TIME_NAMES += [
-    "createdat",
-    "zeitstempel",
-    "zeit",
-    "datum",
-    "fecha",
-    "period",
-    "day",
-    "week",
-    "month",
-    "quarter",
-    "year",
-]
-_TIME_LIKE = re.compile(
-    r"^(time(stamp)?|date(time)?|ts|epoch|unix(time)?)(utc|local|[mun]?s|millis|seconds)$|timestamp"
-)
+# The best name is first.
 _SERIES_NAMES = ["series", "seriesname", "seriesid", "metric", "metricname", "uniqueid", "kpiid", "field", "name"]
 _VALUE_NAMES = ["value", "y", "val", "values", "metricvalue"]
 _REMARKS = {"note", "notes", "comment", "comments", "remark", "remarks", "description", "weekday", "dayofweek"}
-_KEY = re.compile(r"(?i:(^|[\s_.-])(id|code|port|shard|partition|status|store|zip|sku))$|[a-z]I[dD]$")
-_ROW_NUMBER = re.compile(r"|unnamed\d+|indexlevel\d+|index|row|no|id")
-_CLOCK = r"^\d\d?:\d\d"
+_ROW_NUMBERS = {"index", "row", "no", "nr"}
+_ID = re.compile(r"(?i:(^|[\s_.-])(id|uuid))$|[a-z]I[dD]$")
+_KEY = re.compile(r"(^|[\s_.-])(code|port|shard|partition|status|store|zip|sku|le|quantile)$", re.IGNORECASE)
+_NAMELESS = re.compile(r"Unnamed: \d+|__index_level_\d+__|#")
 _SURVEYED_ROWS = 500
-
-
-def simplified(name: str) -> str:
-    return re.sub(r"[\W_]+", "", re.sub(r"\s*[(\[].*[)\]]$", "", name.lower()))
-
-
-def time_rank(name: str) -> int | None:
-    """How good a name this is for the time column; lower is better."""
-    key = simplified(name)
-    return TIME_NAMES.index(key) if key in TIME_NAMES else len(TIME_NAMES) if _TIME_LIKE.search(key) else None
 
 
 @dataclass
@@ -64,40 +38,40 @@ class Layout:
 
 
 def find_layout(table: Table, rows: Rows, options: ReadOptions, account: Account) -> Layout:
+    def called(names: tuple[str, ...]) -> set[int]:
+        return {i for i, name in enumerate(table.header) if name.lower() in map(str.lower, names)}
+
     spread = np.unique(np.linspace(0, len(rows) - 1, _SURVEYED_ROWS).astype(np.int64))
-    ignored = {name.lower() for name in options.ignore}
-    unwanted = {i for i, name in enumerate(table.header) if name.lower() in ignored}
+    unwanted, labels = called(options.ignore), table.label_columns | called(options.by)
     free: dict[int, pa.Array] = {}
     for i, cells in enumerate(rows.columns):
         if pa.types.is_nested(cells.type):
             account.note(f"Column {quoted(table.header[i])} is not used: it holds lists or objects.")
-        elif i not in unwanted | table.label_columns:
+            unwanted.add(i)
+        elif i not in unwanted and i not in labels:
             free[i] = cells.take(spread)
-
-    layout = Layout(_find_time(table, free, options.time_column), labels=sorted(table.label_columns - unwanted))
-    for i in layout.time:
-        del free[i]
 
     def claim(names: list[str]) -> int | None:
         found = [i for name in names for i in free if re.sub(r"[\s_]+", "", table.header[i].lower()) == name]
         return found[0] if found else None
 
+    layout = Layout(find_time(table, free, options.time_column), labels=sorted(labels - unwanted))
     layout.truth = claim(["label"])
-    free.pop(layout.truth, None)  # type: ignore[arg-type]
+    free = {i: cells for i, cells in free.items() if i not in (*layout.time, layout.truth)}
     value, series = claim(_VALUE_NAMES), claim(_SERIES_NAMES)
     kinds = {i: _kind(cells) for i, cells in free.items()}
-    numeric = [i for i in free if kinds[i] == "number" and i != series]
-    named_outright = series is not None and simplified(table.header[series]) == "series"
-    if value is None and named_outright and kinds[series] == "text" and len(numeric) == 1:  # type: ignore[index]
-        value = numeric[0]
-    if value is not None and series is not None and (kinds[series] != "number" or _whole(free[series])):
-        layout.series, layout.values = series, [value]
-        del free[series], free[value]
+    if series is not None:
+        outright = simplified(table.header[series]) == "series"
+        numeric = [i for i in free if kinds[i] == "number" and i != series]
+        if value is None and outright and kinds[series] == "text" and len(numeric) == 1:
+            value = numeric[0]
+        if value is not None and (outright or kinds[series] != "number" or whole(free[series])):
+            layout.series, layout.values = series, [value]
+            del free[series], free[value]
 
+    survey = _Survey(table, rows, layout, kinds)
     for i, cells in free.items():
-        role = "value" if i == value else _role(table.header[i], cells, kinds[i], layout.series is not None)
-        if role == "key":
-            role = "label" if _tells_rows_apart(rows, layout, i, kinds) else "the values are in another column"
+        role = "value" if i == value else survey.role(i, cells)
         if role in ("value", "label"):
             (layout.values if role == "value" else layout.labels).append(i)
         elif table.header[i] or kinds[i] != "empty":
@@ -105,20 +79,9 @@ def find_layout(table: Table, rows: Rows, options: ReadOptions, account: Account
     if not layout.values and not options.count_rows:
         raise InputError(
             f"{table.name}: no column holds numbers (to count the rows, give --aggregate count and --step). "
-            f"The columns are {_listed(table)}"
+            f"The columns are {table.listed()}"
         )
     return layout
-
-
-def _listed(table: Table) -> str:
-    return ", ".join(map(quoted, table.header[:10])) + (" and more" if len(table.header) > 10 else "")
-
-
-def _mostly(cells: pa.Array, pattern: str) -> bool:
-    if pa.types.is_nested(cells.type) or pa.types.is_duration(cells.type):
-        return False
-    cells = trimmed(cells)
-    return bool(2 * matches(cells, pattern).sum() > (~matches(cells, NOTHING)).sum())
 
 
 def _kind(cells: pa.Array) -> str:
@@ -131,93 +94,59 @@ def _kind(cells: pa.Array) -> str:
         return "empty"
     if share >= 0.5:
         return "number"
-    return "time" if _mostly(cells, DATE) else "number" if _mostly(cells, "^(true|false)$") else "text"
+    return "time" if mostly(cells, DATE) else "number" if mostly(cells, "^(true|false)$") else "text"
 
 
-def _whole(cells: pa.Array) -> bool:
-    return _mostly(cells, r"^\d+$")
+@dataclass
+class _Survey:
+    """Judges the columns that no name gives away, by the first rows of the table."""
 
+    table: Table
+    rows: Rows
+    layout: Layout
+    kinds: dict[int, str]
 
-def _counts_rows(cells: pa.Array) -> bool:
-    return _whole(cells) and len(cells.unique()) > 0.9 * len(cells)
+    def role(self, column: int, cells: pa.Array) -> str:
+        """`value`, `label`, or else why the column is not used."""
+        name, kind, long = self.table.header[column], self.kinds[column], self.layout.series is not None
+        key = simplified(name)
+        if kind == "time" or (time_rank(name) is not None and kind == "number" and mostly(cells, r"^\d{10}")):
+            return "another column has the time"
+        if not name or _NAMELESS.fullmatch(name):
+            return "it has no name"
+        if (key in _ROW_NUMBERS or _ID.search(name)) and self._numbers_rows(column, key in _ROW_NUMBERS):
+            return "it numbers the rows"
+        if key in _REMARKS or (key in CALENDAR_NAMES and (kind == "text" or whole(cells))):
+            return "label" if self._tells_rows_apart(column) else "it describes rows, not series"
+        if kind == "text":
+            sparse = not long and matches(trimmed(cells), NOTHING).mean() > 0.9
+            return "it has text in only a few rows" if sparse else "label"
+        if kind == "empty":
+            return "label" if long else "value"
+        is_key = bool(_ID.search(name) or _KEY.search(name))
+        if long:
+            typed_as_text = is_text(cells) and self.table.typed
+            return "label" if typed_as_text or is_key or self._tells_rows_apart(column) else "the values are elsewhere"
+        if is_key and whole(cells):
+            shared_times = self._distinct(*self.layout.time) < 0.75 * len(self.rows)
+            return "label" if shared_times or (_ID.search(name) and self._distinct(column) < 3) else "value"
+        return "value"
 
+    def _distinct(self, *columns: int) -> int:
+        cells = pa.table({str(i): self.rows.columns[i] for i in columns})
+        return cells.group_by(cells.column_names).aggregate([]).num_rows
 
-def _role(name: str, cells: pa.Array, kind: str, long: bool) -> str:
-    """`value`, `label`, `key` for whole numbers that may be a label, or else why the column is not used."""
-    key = simplified(name)
-    if kind == "time" or (time_rank(name) is not None and kind == "number" and _mostly(cells, r"^\d{10}")):
-        return "another column has the time"
-    if key in _REMARKS or (key in TIME_NAMES[-5:] and (kind == "text" or _whole(cells))):
-        return "it describes rows, not series"
-    if not name.strip() or (_ROW_NUMBER.fullmatch(key) and key and _counts_rows(cells)):
-        return "it has no name" if not name.strip() else "it numbers the rows"
-    if kind == "text":
-        sparse = not long and matches(trimmed(cells), NOTHING).mean() > 0.9
-        return "it has text in only a few rows" if sparse else "label"
-    if kind == "empty":
-        return "label" if long else "value"
-    if _KEY.search(name) and _whole(cells) and (long or "status" not in key) and not _counts_rows(cells):
-        return "label"
-    if long:
-        return "key" if _whole(cells) else "the values are in another column"
-    return "value"
+    def _numbers_rows(self, column: int, counting: bool) -> bool:
+        cells, count = self.rows.columns[column], len(self.rows)
+        if counting:
+            return bool(matches(trimmed(cells[:1]), "^[01]$").all()) and self._distinct(column) == count > 2
+        # At the start of a whole fleet's history every row has another id too, but they share a few times.
+        return self._distinct(column) == count > 2 and self._distinct(*self.layout.time) > max(count / 100, 2)
 
-
-def _tells_rows_apart(rows: Rows, layout: Layout, column: int, kinds: dict[int, str]) -> bool:
-    keys = {*layout.time, *layout.labels, *(i for i, kind in kinds.items() if kind == "text")}
-    keys |= set() if layout.series is None else {layout.series}
-    cells = pa.table({str(i): rows.columns[i] for i in keys | {column}})
-    without = cells.group_by([str(i) for i in keys]).aggregate([]).num_rows
-    few = 2 * len(rows.columns[column].unique()) <= len(rows)
-    return few and bool(cells.group_by(cells.column_names).aggregate([]).num_rows > 1.2 * without)
-
-
-def _find_time(table: Table, free: dict[int, pa.Array], chosen: str | None) -> list[int]:
-    keys = {simplified(table.header[i]): i for i in reversed(free)}
-    ranked = sorted((rank, i) for i in free if (rank := time_rank(table.header[i])) is not None)
-    named = [i for _, i in ranked]
-    if chosen is not None:
-        if not (found := [i for i in free if table.header[i].lower() == chosen.lower()]):
-            raise InputError(f"{table.name}: there is no column {quoted(chosen)}. The columns are {_listed(table)}")
-        return found[:1]
-
-    def dated(i: int) -> bool:
-        kind = free[i].type
-        return pa.types.is_timestamp(kind) or pa.types.is_date(kind) or (is_text(free[i]) and _mostly(free[i], DATE))
-
-    def epoch(i: int) -> bool:
-        return _mostly(free[i], r"^[12]\d{9}(\d{3}){0,3}(\.\d+)?$|^1\.\d+e\+(09?|9|12|15|18)$")
-
-    best = next((i for i in named if dated(i) or epoch(i)), None)
-    best = next((i for i in free if dated(i)), None) if best is None else best
-    if best is not None:
-        clocks = [i for i in free if i != best and re.search("time|zeit|hour|heure|hora", table.header[i].lower())]
-        clocks = [i for i in clocks if _mostly(free[i], _CLOCK)]
-        if not _mostly(free[best], r"\d:\d\d") or _mostly(free[best], r"^\S+[ T]00:00:00[.0]*$"):
-            hours = [keys["hour"]] if "hour" in keys and _whole(free[keys["hour"]]) else []
-            return [best, *(clocks or hours)[:1]] if dated(best) else [best]
-        return [best]
-    parts = [keys.get(name) for name in ("year", "month", "day", "hour", "minute", "second", "")]
-    if (count := [*parts[:-1], None].index(None)) >= 2:
-        return [i for i in parts[:count] if i is not None]
-    if found := named or [i for i in list(free)[:1] if epoch(i)]:
-        return found[:1]
-    raise InputError(
-        f"{table.name}: no column holds dates or has a name such as timestamp, time or date. "
-        f"Name one with --time-column. The columns are {_listed(table)}"
-    )
-
-
-def time_cells(rows: Rows, layout: Layout) -> pa.Array:
-    """The time of each row as one cell."""
-    if len(layout.time) == 1:
-        return rows.columns[layout.time[0]]
-    parts = [trimmed(rows.columns[i]) for i in layout.time]
-    if matches(parts[0][:_SURVEYED_ROWS], DATE).any():
-        date = pc.replace_substring_regex(parts[0], r"[ T]00:00:00[.0]*$", "")
-        return pc.binary_join_element_wise(date, pc.replace_substring_regex(parts[1], r"^(\d\d?)$", r"\1:00"), " ")
-    year, month, day, *clock = [pc.utf8_lpad(part, 2, "0") for part in parts] + ["01", "00", "00", "00"][
-        len(parts) - 2 :
-    ]
-    date = pc.binary_join_element_wise(year, month, day, "-")
-    return pc.binary_join_element_wise(date, pc.binary_join_element_wise(*clock, ":"), " ")
+    def _tells_rows_apart(self, column: int) -> bool:
+        """Whether rows that would share a series and a time no longer do, with this column as a label."""
+        keys = {*self.layout.time, *self.layout.labels, *(i for i, kind in self.kinds.items() if kind == "text")}
+        keys = (keys | ({self.layout.series} if self.layout.series is not None else set())) - {column}
+        count = len(self.rows)
+        few = self._distinct(column) <= max(count**0.5, min(count / 2, 20))
+        return few and self._distinct(*keys) < 0.8 * count and self._distinct(*keys, column) > 0.98 * count

@@ -50,7 +50,7 @@ def _plain_floats(cells: pa.Array) -> NDArray[np.float64] | None:
 
 
 def _parts(cells: pa.Array) -> dict[str, pa.Array]:
-    spaced = pc.replace_substring_regex(cells, "[\u00a0\u202f\u2009]", " ")
+    spaced = pc.utf8_normalize(cells, "NFKC")  # plain spaces and digits for their narrow and wide kin
     found = pc.extract_regex(pc.replace_substring_regex(spaced, "^[\u2212\u2013]", "-"), _CELL)
     parts = {part.name: column.fill_null("") for part, column in zip(found.type, found.flatten(), strict=True)}
     return parts | {"digits": pc.replace_substring_regex(parts["digits"], r"[^\d.,]", "")}

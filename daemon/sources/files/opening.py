@@ -13,6 +13,7 @@ import tempfile
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -101,6 +102,10 @@ def _only_member(name: str, archive: zipfile.ZipFile) -> str:
     return members[0]
 
 
+def _open_member(member: str, file: IO[bytes]) -> IO[bytes]:
+    return zipfile.ZipFile(file).open(member)
+
+
 def open_tables(
     name: str, path: Path, options: ReadOptions, account: Account, on_read: Callable[[int], None]
 ) -> Iterator[Table]:
@@ -121,10 +126,10 @@ def open_tables(
 
             yield from spreadsheet_tables(name, path, options.sheet, account)
             return
-        unpack = lambda file: zipfile.ZipFile(file).open(member)  # noqa: E731
+        unpack = partial(_open_member, member)
 
     def open_bytes(encoding: str | None = None) -> IO[bytes]:
-        file = path.open("rb")  # noqa: SIM115 - the stream closes it
+        file = path.open("rb")
         source = unpack(file) if unpack else file
         if encoding not in (None, "utf-8"):
             source = pa.transcoding_input_stream(pa.PythonFile(source, "r"), encoding, "utf-8")
@@ -140,7 +145,7 @@ def open_tables(
         return
     encoding = options.encoding or json.detect_encoding(start)
     head = _decode(name, start, encoding)
-    if re.match(r'\s*(\{\s*["}]|\[\s*[\[{\]])', head):
+    if re.match(r'\s*((//|#|```).*\s*)?(\{\s*["}]|\[\s*[\[{\]])', head):
         yield from json_tables(name, head, lambda: open_bytes(encoding), account)
     else:
         yield delimited_table(name, head, lambda: open_bytes(encoding))

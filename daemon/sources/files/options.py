@@ -15,6 +15,8 @@ class ReadOptions:
     time_column: str | None = None
     ignore: tuple[str, ...] = ()
     """Columns to leave out."""
+    by: tuple[str, ...] = ()
+    """Columns that are labels, whatever they hold."""
     sheet: str | None = None
     count_rows: bool = False
     """Whether a table needs no values, because its rows are only counted."""

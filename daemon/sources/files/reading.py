@@ -60,8 +60,9 @@ class Collector:
             raise InputError(
                 ". ".join([f"{name}: there are no samples", *map("Left out {}".format, self.account.lines())])
             )
-        if unknown := [column for column in self.options.ignore if column.lower() not in self._columns]:
-            raise InputError(f"--ignore: there is no column {unknown[0]!r}")
+        for option, columns in (("--ignore", self.options.ignore), ("--by", self.options.by)):
+            if unknown := [column for column in columns if column.lower() not in self._columns]:
+                raise InputError(f"{option}: there is no column {unknown[0]!r}")
         self._store.finish()
         series, files, places = self.catalogue.settle(self.account)
         start, end = self.catalogue.span()

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tidegauge.sources.files.account import Account
+from tidegauge.sources.files.account import Account, quoted
 
 BATCH_CELLS = 1_000_000
 
@@ -34,6 +34,11 @@ class Table:
     delimiter: str = ""
     label_columns: frozenset[int] = frozenset()
     """Columns that the format itself declares to be labels."""
+    typed: bool = False
+    """Whether the format tells text from numbers."""
+
+    def listed(self) -> str:
+        return ", ".join(map(quoted, self.header[:10])) + (" and more" if len(self.header) > 10 else "")
 
 
 def distinct(header: Sequence[object]) -> list[str]:

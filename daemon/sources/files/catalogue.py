@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from tidegauge.series import Series
 from tidegauge.sources.files.account import Account
 
-_PAIR = r'\s*([A-Za-z_][\w.]*)\s*=\s*"((?:[^"\\]|\\.)*)"\s*'
+_PAIR = r'\s*([^\s=,{}"]+)\s*=\s*"((?:[^"\\]|\\.)*)"\s*'
 _WITH_LABELS = re.compile(rf"([^{{}}]*)\{{((?:{_PAIR},)*{_PAIR},?)\}}")
 _EXTENSIONS = re.compile(r"(\.(csv|tsv|txt|json|jsonl|ndjson|parquet|xlsx|gz|bz2|xz|zst|lz4|zip))+$", re.IGNORECASE)
 _MONTHS = "|".join([*calendar.month_name[1:], *calendar.month_abbr[1:]])

@@ -47,7 +47,8 @@ def arrow_table(name: str, schema: pa.Schema, batches: Callable[[], Iterable[Any
                 yield Rows([_cells(cells) for some in parts for cells in some], numbered(f"{name} row", numbers))
             count += batch.num_rows
 
-    names = [header[i] if i in labels else text for i, text in enumerate(distinct(header))]
+    others = distinct(None if i in labels else text for i, text in enumerate(header))
+    names = [header[i] if i in labels else text for i, text in enumerate(others)]
     return Table(name, names, rows, label_columns=frozenset(labels), typed=True)
 
 

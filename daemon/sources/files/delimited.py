@@ -37,7 +37,8 @@ def find_header(rows: list[list[str]]) -> tuple[list[str], int]:
     above = [i for i in range(body) if any(map(str.strip, rows[i])) and len(rows[i]) >= 2]
     named = [i for i in above if i in filled and any(time_rank(cell) is not None for cell in rows[i])]
     if candidates := [i for i in named if i not in dated] or [i for i in above if i not in data] or above:
-        chosen = candidates[-1] if named or body < len(rows) else candidates[0]
+        fullest = max(candidates, key=lambda i: (sum(bool(cell.strip()) for cell in rows[i]), i if named else -i))
+        chosen = next(i for i in candidates if distinct(rows[i]) == distinct(rows[fullest]))
         return distinct([re.sub(r"^#\s+", "", rows[chosen][0]), *rows[chosen][1:]]), chosen + 1
     if body == len(rows):
         return [], 0
@@ -54,11 +55,13 @@ class _Dialect:
     """Rows before the body."""
     lines: int
     """The lines that those take."""
+    titles: int
+    """How many of them have text, the header aside."""
     fit: tuple[float, int]
 
 
 def _try_dialect(head: str, delimiter: str) -> _Dialect:
-    reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter)
+    reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter, skipinitialspace=True)
     rows, ends = [], [0]
     try:
         for row in islice(reader, HEAD_ROWS):
@@ -75,7 +78,8 @@ def _try_dialect(head: str, delimiter: str) -> _Dialect:
     share = sum(len(row) == len(header) for row in body) / len(body) if body else 0
     named = any(time_rank(name) is not None for name in header) and skipped > 0
     evidence = bool(header) + named + (skipped > 0) + round(share, 1)
-    return _Dialect(delimiter, header, skipped, ends[skipped], (evidence, delimiter != ","))
+    titles = sum(any(map(str.strip, row)) for row in rows[: max(skipped - 1, 0)])
+    return _Dialect(delimiter, header, skipped, ends[skipped], titles, (evidence, delimiter != ","))
 
 
 def delimited_table(name: str, head: str, open_text: Callable[[], IO[bytes]]) -> Table:
@@ -109,6 +113,7 @@ def _batches(name: str, open_text: Callable[[], IO[bytes]], dialect: _Dialect, a
             f"{name} line {dialect.lines + 1 + first + row + bisect_right(rows_before_ragged, first + row)}"
         )
 
+    account.leave_out("rows above the header", dialect.titles, name)
     names = [str(i) for i in range(len(dialect.header))]
     with open_text() as stream:
         try:

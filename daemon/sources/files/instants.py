@@ -45,6 +45,7 @@ _ZONE_HOURS |= {"SGT": 8, "HKT": 8, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 
 _REWRITES = [
     ("[\u00a0\u202f]| +@ +| +at +|  +", " "),
     (r"(:\d\d),(\d+)", r"\1.\2"),
+    (r"^(\d+[-./]\d+[-./]\d+)[_ T](\d\d?)[-.](\d\d)[-.](\d\d)", r"\1 \2:\3:\4"),
     (r"^(\d\d?/[A-Za-z]{3}/\d{4}):", r"\1 "),
     (r"^(\d{4})年(\d+)月(\d+)日", r"\1-\2-\3"),
     (r"^(\d{4})M(\d\d?)$", r"\1-\2"),
@@ -55,6 +56,7 @@ _REWRITES = [
     (r"(?i)^(\d{4})[- ](Q[1-4])$", r"\1\2"),
     (r"^(\d{4})[- ]?W(\d\d)$", r"\1-W\2-1"),
 ]
+_END_OF_DAY = r"([ T])24:00"
 _DIGIT_FORMATS = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _SPREADSHEET_EPOCH = -25_569 * DAY
 _MOST_FORMATS = 12
@@ -215,6 +217,8 @@ class TimeReader:
         for pattern, replacement in _REWRITES:
             cells = pc.replace_substring_regex(cells, pattern, replacement)
         cells = self._year_first(cells, place)
+        end_of_day = matches(cells, _END_OF_DAY)
+        cells = pc.replace_substring_regex(cells, _END_OF_DAY, r"\100:00")
         found = pc.extract_regex(cells, _ZONED)
         clock, zone, year = found.flatten()
         times = _wall_times(pc.coalesce(pc.binary_join_element_wise(clock, year, ""), cells))
@@ -224,7 +228,7 @@ class TimeReader:
         if unknown := [name for name in names.to_pylist() if name and np.isnan(_offset(name))]:
             self._account.note(f"The zone {quoted(unknown[0])} is not known, so those times are read in --timezone.")
         read = (times != NO_TIME) & ~numeric
-        instants.times[read] = times[read] - np.nan_to_num(offsets[read]).astype(np.int64)
+        instants.times[read] = times[read] + DAY * end_of_day[read] - np.nan_to_num(offsets[read]).astype(np.int64)
         instants.local[read] = np.isnan(offsets[read])
         return instants
 

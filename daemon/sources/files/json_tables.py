@@ -35,6 +35,8 @@ def json_tables(name: str, head: str, open_text: Callable[[], IO[bytes]], accoun
         raise InputError(f"{name}: this is the answer to a failed query: {quoted(document.get('error'))}")
     while isinstance(document, dict) and (key := next((k for k in ("data", "result") if k in document), None)):
         document = document[key]
+    if document == []:
+        raise InputError(f"{name}: there are no samples: the list is empty, or the query found no series")
     items = document if isinstance(document, list) else [document]
     yield from _item_tables(name, items, numbered(f"{name} item", range(1, len(items) + 1)), account)
 

@@ -84,11 +84,18 @@ def find_layout(table: Table, rows: Rows, options: ReadOptions, account: Account
     return layout
 
 
+def _are_addresses(cells: pa.Array) -> bool:
+    """Or else thousands of millions, with points between them."""
+    return not matches(cells, r"\.(0\d|25[6-9]|2[6-9]\d|[3-9]\d\d)").any()
+
+
 def _kind(cells: pa.Array) -> str:
     if pa.types.is_duration(cells.type):
         return "number"
     if pa.types.is_temporal(cells.type):
         return "time"
+    if is_text(cells) and mostly(cells, r"^(\d{1,3}\.){3}\d{1,3}$") and _are_addresses(cells):
+        return "text"
     share = share_of_numbers(cells)
     if share is None:
         return "empty"

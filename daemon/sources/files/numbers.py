@@ -13,6 +13,7 @@ from tidegauge.errors import InputError
 from tidegauge.sources.files.account import Account, quoted
 from tidegauge.sources.files.table import factorize, is_text, mask, matches, trimmed
 from tidegauge.sources.files.units import CURRENCY, scale
+from tidegauge.times import SECOND, parse_duration
 
 NOTHING = r"^(|[+-]?nan|[+-]?inf(inity)?|[+-]?∞|#?n/?a|n\.a\.|<na>|nat|null|none|nil|undefined|no data|missing|\\N"
 NOTHING += r"|[-–—.?]+|#[a-z/0]+[!?])$"  # noqa: RUF001
@@ -24,7 +25,7 @@ _CELL = (
 _EITHER = r"^[1-9]\d{0,2}[.,]\d{3}$"
 _BY_POINT = r"^(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?$"
 _BY_COMMA = r"^(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?$"
-_CLOCK = r"^(?P<hours>\d+):(?P<minutes>[0-5]\d):(?P<seconds>[0-5]\d(?:\.\d+)?)$"
+_DURATION = r"^\d{1,4}:[0-5]\d:[0-5]\d(\.\d+)?$|^(\d{1,3}(\.\d+)? ?(ms|[dhms]) ?){2,5}$"
 _NULL = pa.scalar(None, pa.string())
 
 
@@ -56,28 +57,32 @@ def _parts(cells: pa.Array) -> dict[str, pa.Array]:
     return parts | {"digits": pc.replace_substring_regex(parts["digits"], r"[^\d.,]", "")}
 
 
+def _durations_in_seconds(cells: pa.Array) -> pa.Array:
+    """Both 1:30:00 and 1h 30m. The exponent keeps the point from being taken for a thousands separator."""
+    if not (found := matches(cells, _DURATION)).any():
+        return cells
+    spelt = pc.replace_substring_regex(pc.utf8_lower(cells.filter(found)), r"(\d+):(\d+):(.*)", r"\1h\2m\3s")
+    seconds = [f"{parse_duration(text.replace(' ', '')) / SECOND:.16e} s" for text in spelt.to_pylist()]
+    return pc.replace_with_mask(cells, pa.array(found), pa.array(seconds))
+
+
 def decimal_mark(cells: pa.Array) -> str | None:
     """The mark that these cells prove, if any.
 
-    >>> [decimal_mark(pa.array(cells)) for cells in (["1,234", "0,5"], ["1,234,567"], ["1,234"], ["1,230", "987"])]
-    [',', '.', None, '.']
+    >>> [decimal_mark(pa.array(cells)) for cells in (["1,234", "0,5"], ["1,234,567"], ["1,234"])]
+    [',', '.', None]
     """
     digits = _parts(trimmed(cells))["digits"]
-    either, point, comma = (matches(digits, pattern) for pattern in (_EITHER, _BY_POINT, _BY_COMMA))
+    point, comma = matches(digits, _BY_POINT), matches(digits, _BY_COMMA)
     points, commas = int((point & ~comma).sum()), int((comma & ~point).sum())
-    if points != commas:
-        return "." if points > commas else ","
-    # Whoever pads 1.23 to 1.230 would not write 987 bare, so that mark separates thousands.
-    if (padded := either & matches(digits, "0$")).any() and matches(digits, r"^[1-9]\d{0,2}$").any():
-        return "." if "," in digits[int(padded.argmax())].as_py() else ","
-    return None
+    return None if points == commas else "." if points > commas else ","
 
 
 def share_of_numbers(cells: pa.Array) -> float | None:
     """Of the cells that hold something, the share that are numbers. None when all are empty."""
     if cells.null_count < len(cells) and _plain_floats(cells) is not None:
         return 1.0
-    cells = trimmed(cells)
+    cells = _durations_in_seconds(trimmed(cells))
     cells = cells.filter(~matches(cells, NOTHING))
     if not len(cells):
         return None
@@ -86,7 +91,7 @@ def share_of_numbers(cells: pa.Array) -> float | None:
     # 5xx and 1a are names, while 5ms and 5 widgets are amounts.
     units, names = factorize(parts["unit"])
     known = np.array([not name.isalpha() or name in "sBVAW" or scale(name)[1] != 1 for name in names.to_pylist()])
-    return float((numbers & (known[units] | matches(cells, r"\d\s")) | matches(cells, _CLOCK)).mean())
+    return float((numbers & (known[units] | matches(cells, r"\d\s"))).mean())
 
 
 class NumberReader:
@@ -117,12 +122,13 @@ class NumberReader:
         return Numbers(numbers.values[codes], numbers.unreadable[codes], numbers.units[codes], numbers.unit_names)
 
     def _read_spellings(self, cells: pa.Array, place: Callable[[int], str]) -> Numbers:
+        cells = _durations_in_seconds(cells)
         parts = _parts(cells)
         digits = parts["digits"]
         either, point, comma = (matches(digits, pattern) for pattern in (_EITHER, _BY_POINT, _BY_COMMA))
         if self._mark is None and (either.any() or (point != comma).any()):
             first = int(either.argmax())
-            self._mark = decimal_mark(cells[:10_000]) or self._settle_mark(cells[first].as_py(), place(first))
+            self._mark = decimal_mark(cells[:10_000]) or self._settle_mark(digits, first, place(first))
         comma &= ~point | (self._mark == ",")
         by_comma = pc.replace_substring(pc.replace_substring(digits, ".", ""), ",", ".")
         text = pc.if_else(comma, by_comma, pc.replace_substring(digits, ",", ""))
@@ -137,14 +143,12 @@ class NumberReader:
         factors = np.array([scale(name)[1] for name in names.to_pylist()])
         # Dividing by 1000 gives the number nearest to the decimal one; multiplying by 0.001 does not.
         values = values * np.maximum(factors, 1)[units] / np.maximum(np.round(1 / factors), 1)[units]
-        if (clock := matches(cells, _CLOCK)).any():
-            hours, minutes, seconds = map(_floats, pc.extract_regex(cells.filter(clock), _CLOCK).flatten())
-            values[clock] = 3600 * hours + 60 * minutes + seconds
         for word, value in (("true", 1), ("false", 0)):
             values[matches(cells, f"^{word}$")] = value
         return Numbers(values, np.isnan(values) & ~matches(cells, NOTHING), units, names.to_pylist())
 
-    def _settle_mark(self, cell: str, place: str) -> str:
+    def _settle_mark(self, digits: pa.Array, first: int, place: str) -> str:
+        cell = digits[first].as_py()
         for cells in self._all_cells():
             if mark := decimal_mark(cells.unique()):
                 return mark
@@ -152,6 +156,9 @@ class NumberReader:
             if "," in cell:
                 self._account.note(f"Commas in numbers such as {quoted(cell)} separate thousands (see --decimal).")
             return "."
+        # Whoever pads 1.23 to 1.230 would not write 987 bare in the same column, so this mark separates thousands.
+        if matches(digits, r"[.,]\d\d0$").any() and matches(digits, r"^[1-9]\d{0,2}$").any():
+            return "." if "," in cell else ","
         raise InputError(
             f"{place}: {quoted(cell)} may have decimals or a thousands separator, and no other number in the file "
             "tells. Give the decimal mark: --decimal point or --decimal comma"

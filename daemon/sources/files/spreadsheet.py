@@ -50,6 +50,7 @@ def spreadsheet_tables(name: str, path: Path, chosen: str | None, account: Accou
     if len(found) > 1:
         account.note(f"Of {name}, only sheet {quoted(titles[0])} is read.")
     header, skipped, _ = found[titles[0]]
+    account.leave_out("rows above the header", skipped - 1 if skipped else 0, name)
     yield Table(name, header, lambda _: _batches(name, path, titles[0], len(header), skipped))
 
 

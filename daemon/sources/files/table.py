@@ -1,7 +1,7 @@
 """What every file format is turned into first: named columns of cells that nobody has interpreted yet."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,7 +41,7 @@ class Table:
         return ", ".join(map(quoted, self.header[:10])) + (" and more" if len(self.header) > 10 else "")
 
 
-def distinct(header: Sequence[object]) -> list[str]:
+def distinct(header: Iterable[object]) -> list[str]:
     """
     >>> distinct(["Time", " Value", "Value", None])
     ['Time', 'Value', 'Value (2)', '']

@@ -3,6 +3,7 @@
 from tidegauge.forecasters.ar import AR
 from tidegauge.forecasters.base import Forecaster
 from tidegauge.forecasters.holt import Holt
+from tidegauge.forecasters.holt_winters import HoltWinters
 from tidegauge.forecasters.last_value import LastValue
 from tidegauge.forecasters.linear_trend import LinearTrend
 from tidegauge.forecasters.moving_average import MovingAverage
@@ -11,7 +12,8 @@ from tidegauge.forecasters.seasonal_naive import SeasonalNaive
 from tidegauge.forecasters.ses import SES
 
 FORECASTERS: dict[str, type[Forecaster]] = {
-    model.name: model for model in (SES, Holt, AR, Outlook, LastValue, SeasonalNaive, MovingAverage, LinearTrend)
+    model.name: model
+    for model in (SES, Holt, HoltWinters, AR, Outlook, LastValue, SeasonalNaive, MovingAverage, LinearTrend)
 }
 
 __all__ = [
@@ -20,6 +22,7 @@ __all__ = [
     "SES",
     "Forecaster",
     "Holt",
+    "HoltWinters",
     "LastValue",
     "LinearTrend",
     "MovingAverage",

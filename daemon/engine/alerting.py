@@ -29,14 +29,15 @@ ALERT = record(
 )
 """A series' alert state. An event is a copy of it: one with an outcome is a resolve."""
 
-CALM_SCORE = 0.7  # hysteresis: an alert begins above 1 and lasts until the score stays under this
-CALM_STEPS = 16
+CALM_SCORE = 0.8  # hysteresis: an alert begins above 1 and lasts until the score stays under this
+CALM_STEPS = 18.0
+CALM_HOURS = 12.0
 
 
 @inlined
 def calm_time(step: int) -> int:
     """How long a series must be calm to resolve: long enough to bridge flapping, without lingering on slow series."""
-    return max(min(CALM_STEPS * step, 3 * HOUR), 2 * step)
+    return int(max(min(CALM_STEPS * step, CALM_HOURS * HOUR), 2 * step))
 
 
 @inlined
@@ -57,7 +58,14 @@ def resolve(alert: Record, outcome: int, at: int, events: NDArray[Any], count: i
 
 @inlined
 def advance(
-    alert: Record, thresholds: Record, row: Record, step: int, adopted: bool, events: NDArray[Any], count: int
+    alert: Record,
+    thresholds: Record,
+    row: Record,
+    score: float,
+    step: int,
+    adopted: bool,
+    events: NDArray[Any],
+    count: int,
 ) -> int:
     """Move the state on by one scored row, and mark the row. Appends at most two events."""
     if alert.phase != Phase.INACTIVE and row.time - alert.sampled_at > vanishing_time(alert.step):
@@ -66,11 +74,11 @@ def advance(
 
     if adopted:
         count = resolve(alert, Outcome.ADOPTED.value, row.time, events, count)
-    elif row.score > (1.0 if alert.phase == Phase.INACTIVE else CALM_SCORE):
+    elif score > (1.0 if alert.phase == Phase.INACTIVE else CALM_SCORE):
         alert.troubled_at = row.time
         if alert.phase == Phase.INACTIVE:
             alert.phase, alert.started_at = Phase.PENDING.value, row.time
-        if alert.phase == Phase.PENDING and row.score > 1 and row.time - alert.started_at >= thresholds.hold:
+        if alert.phase == Phase.PENDING and score > 1 and row.time - alert.started_at >= thresholds.hold:
             _fire(alert, row)
             events[count] = alert
             count += 1

@@ -1,0 +1,51 @@
+"""Recurring events. What happened at this time in each of the last two days, weeks or seasons is no incident."""
+
+from tidegauge.compiler import Record, subroutine
+from tidegauge.engine.alerting import CALM_SCORE
+from tidegauge.engine.verdict.state import EPISODES
+from tidegauge.times import SECOND
+
+DAY, WEEK = 86_400.0, 604_800.0
+ROUTINE_REACH = 1.5  # how much larger than the smaller of the last two an event may be
+
+
+@subroutine
+def remember(state: Record, clock_offset: float) -> None:
+    """Keep the incident that is ending."""
+    incident, slot = state.incident, state.episode_count % EPISODES
+    state.episode_times[slot, 0] = incident.started_at / SECOND + clock_offset
+    state.episode_times[slot, 1] = incident.troubled_at / SECOND + clock_offset
+    state.episode_peaks[slot, 0], state.episode_peaks[slot, 1] = min(incident.high, 1e38), min(-incident.low, 1e38)
+    state.episode_count += 1
+
+
+@subroutine
+def excuse(state: Record, work: Record, moment: Record, row: Record) -> bool:
+    """If the sample is part of a recurring event, widen its range to hold the event and lower its score."""
+    reach = 0.0
+    for period in (DAY, WEEK, moment.period):
+        if period >= 4 * moment.step:
+            twice = min(
+                _peak_before(state, moment, period, 1, work.down), _peak_before(state, moment, period, 2, work.down)
+            )
+            reach = max(reach, ROUTINE_REACH * twice)
+    if reach <= abs(work.gap):
+        return False
+    row.score = min(row.score, CALM_SCORE * abs(work.gap) / reach)
+    if work.down:
+        work.below = max(work.below, row.expected - work.baseline + reach)
+    else:
+        work.above = max(work.above, work.baseline + reach - row.expected)
+    return True
+
+
+@subroutine
+def _peak_before(state: Record, moment: Record, period: float, cycles: int, down: bool) -> float:
+    # Jobs start a little early or late: by a quarter of an hour in a day.
+    slack = max(min(period / 96, 1800.0), moment.step if period > 30 * moment.step else 0.0)
+    clock, peak = moment.clock - cycles * period, 0.0
+    for slot in range(min(state.episode_count, EPISODES)):
+        first, last = state.episode_times[slot, 0], state.episode_times[slot, 1]
+        if first - slack <= clock <= last + slack and last - first < 0.75 * period:
+            peak = max(peak, state.episode_peaks[slot, int(down)])
+    return peak

@@ -35,6 +35,8 @@ class Decoded:
     """The unit in which the times were sent."""
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     """What the sender's metadata says about metric names."""
+    rejected: int = 0
+    """How many samples were left out as wrong. The intake adds those that it finds."""
 
     def __len__(self) -> int:
         return len(self.aliases)

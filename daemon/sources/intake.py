@@ -1,6 +1,5 @@
 """The one door from decoded samples to the engine's batches."""
 
-import time
 import zlib
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -57,11 +56,6 @@ class Intake:
         self._replica_labels = frozenset(config.inputs.replica_labels)
         self._aliases = AliasTable(max(_MIN_ALIASES, _ALIASES_PER_SERIES * (config.limits.max_series or 0)))
 
-    def batch(self, decoded: Decoded) -> Batch:
-        admitted = self.admit(decoded, time.time_ns() // 1000)
-        decoded.problems, decoded.refused = admitted.problems, admitted.refused
-        return admitted.batch
-
     def admit(self, decoded: Decoded, now: int) -> Admitted:
         """Every sample of `decoded` is either in the batch or counted as refused."""
         if decoded.kinds:
@@ -81,6 +75,7 @@ class Intake:
 
         refused = {reason: int(np.count_nonzero(ids == code)) for code, reason in REASONS.items()}
         wrong = np.flatnonzero((ids == INVALID_SERIES) | (ids == LABEL_LIMIT) | (ids == BAD_TIMESTAMP))
+        decoded.rejected = decoded.refused["malformed"] + len(wrong)
         problems = decoded.problems + [
             f"{decoded.locate(place)}: {self._cause(decoded, place, ids[place], now)}"
             for place in wrong[: max(MAX_PROBLEMS - len(decoded.problems), 0)].tolist()
@@ -177,7 +172,8 @@ class Intake:
             self._series(decoded, place)
         except InputError as error:
             return str(error)
-        return "the series is not valid"
+        self._aliases.discard(np.array([code], np.int32))  # the fault lay elsewhere in the body that first had it
+        return "the series was unreadable in an earlier request"
 
 
 def _explain_time(time: int, unit: str, now: int, max_future: int) -> str:

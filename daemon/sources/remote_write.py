@@ -1,6 +1,7 @@
 """Prometheus remote write, versions 1.0 and 2.0, once snappy is undone."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from tidegauge.sources.scanning.numbers import scaled
 from tidegauge.sources.scanning.protobuf import BYTES, FIXED64, VARINT, as_double, read_field, read_varint, tag
 from tidegauge.sources.scanning.raw import START, Bytes, among, as_bytes, borrowed, hash_bytes, mix
 from tidegauge.sources.scanning.rows import UNSUPPORTED, Row, new_row, new_seed, scan, text_of, to_decoded
-from tidegauge.sources.write_messages import MetadataList, SeriesV1, SeriesV2, SymbolList, parse
+from tidegauge.sources.scanning.messages import message_classes, parse
 
 _SEED = new_seed()
 _V1_SERIES, _V1_METADATA, _V1_HISTOGRAM = tag(1, BYTES), tag(3, BYTES), tag(4, BYTES)
@@ -24,15 +25,26 @@ _VALUE, _TIMESTAMP, _TYPE = tag(1, FIXED64), tag(2, VARINT), tag(1, VARINT)
 _BAD_REFERENCE = 1
 _KINDS: dict[int, Kind] = {1: "counter", 2: "gauge"}
 
+_, SeriesV1, _, MetadataList, SeriesV2, SymbolList = message_classes(
+    {
+        "Label": {"name": (1, "string"), "value": (2, "string")},
+        "SeriesV1": {"labels": (1, "Label*")},
+        "Metadata": {"type": (1, "int32"), "name": (2, "string")},
+        "MetadataList": {"metadata": (3, "Metadata*")},
+        "SeriesV2": {"references": (1, "uint32*")},
+        "SymbolList": {"symbols": (4, "bytes*")},
+    }
+)
+
 
 def decode_write_v1(body: bytes | memoryview) -> Decoded:
     data, has_metadata = as_bytes(body), np.zeros(1, np.bool_)
     rows = scan(lambda rows: _scan_v1(data, _SEED, has_metadata, rows), len(body))
 
-    def labels(row: Row) -> list[tuple[str, str]]:
-        return [(label.name, label.value) for label in parse(SeriesV1, body[row.at : row.end]).labels]
+    def describe(row: Row) -> Series:
+        return _series([(label.name, label.value) for label in parse(SeriesV1, body[row.at : row.end]).labels], "auto")
 
-    decoded = to_decoded(rows, lambda row: _series(labels(row), "auto"), _locate, unit="milliseconds")
+    decoded = to_decoded(rows, describe, lambda row: _locate(row, describe), unit="milliseconds")
     if has_metadata[0]:
         families = parse(MetadataList, body).metadata
         kinds = {(family.name, _KINDS[family.type]) for family in families if family.type in _KINDS}
@@ -54,7 +66,7 @@ def decode_write_v2(body: bytes | memoryview) -> Decoded:
     def explain(row: Row) -> str:
         return "labels_refs must hold pairs of indexes into symbols"
 
-    return to_decoded(rows, describe, _locate, explain, "milliseconds")
+    return to_decoded(rows, describe, lambda row: _locate(row, describe), explain, "milliseconds")
 
 
 def _series(pairs: Iterable[tuple[str, str]], kind: Kind) -> Series:
@@ -68,7 +80,10 @@ def _series(pairs: Iterable[tuple[str, str]], kind: Kind) -> Series:
     return Series.of(labels.pop("__name__"), labels, "remote_write", kind)
 
 
-def _locate(row: Row) -> str:
+def _locate(row: Row, describe: Callable[[Row], Series]) -> str:
+    with suppress(InputError):
+        if not row.fault:
+            return f"the series {str(describe(row))[:200]!r}"
     return f"the series at byte {row.at}"
 
 

@@ -1,5 +1,9 @@
 """Walk JSON without building it. A place of `BROKEN` means that the text is not JSON there."""
 
+import string
+
+import numpy as np
+
 from tidegauge.compiler import inlined, subroutine
 from tidegauge.sources.scanning.numbers import COLON, read_float
 from tidegauge.sources.scanning.raw import (
@@ -19,6 +23,8 @@ from tidegauge.sources.scanning.raw import (
 BROKEN, TOO_DEEP, CLOSED = -1, -2, -3
 OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY = b"{}[]"
 NULL, TRUE, FALSE = as_bytes(b"null"), as_bytes(b"true"), as_bytes(b"false")
+_ESCAPES, _ESCAPED, _UNICODE = as_bytes(b'"\\/bfnrt'), np.array([*b'"\\/\b\f\n\r\t']), ord("u")
+_HEX_DIGITS = np.array([int(chr(byte), 16) if chr(byte) in string.hexdigits else BROKEN for byte in range(256)])
 
 
 def key(name: str) -> Bytes:
@@ -103,3 +109,46 @@ def read_number(data: Bytes, start: int) -> tuple[float, int]:
     quoted = int(peek(data, start) == QUOTE)
     value, end = read_float(data, start + quoted)
     return value, end + quoted if end > start + quoted and (not quoted or peek(data, end) == QUOTE) else start
+
+
+@inlined
+def unescape(data: Bytes, at: int, end: int, out: Bytes, size: int) -> int:
+    """Append a string's content to the first `size` bytes of `out`, as UTF-8. Returns the new size, or `BROKEN`."""
+    if size + end - at > len(out):  # no escape is shorter than what it stands for
+        return BROKEN
+    while at < end:
+        code, at = peek(data, at), at + 1
+        if code == BACKSLASH:
+            code, at = _read_escape(data, at)
+            if code < 0 or at > end:
+                return BROKEN
+            if code >= 0x80:
+                more = 1 + (code >= 0x800) + (code >= 0x10000)
+                out[size], size = 0xFF80 >> more & 0xFF | code >> 6 * more, size + 1
+                for left in range(more - 1, 0, -1):
+                    out[size], size = 0x80 | code >> 6 * left & 0x3F, size + 1
+                code = 0x80 | code & 0x3F
+        out[size], size = code, size + 1
+    return size
+
+
+@subroutine
+def _read_escape(data: Bytes, at: int) -> tuple[int, int]:
+    """From after a backslash: the character or a negative number, and the escape's end."""
+    for i in range(len(_ESCAPES)):
+        if peek(data, at) == _ESCAPES[i]:
+            return _ESCAPED[i], at + 1
+    code = _read_code_unit(data, at)
+    if 0xD800 <= code < 0xDC00 and peek(data, at + 5) == BACKSLASH:
+        low = _read_code_unit(data, at + 6)
+        if 0xDC00 <= low < 0xE000:
+            return 0x10000 + (code - 0xD800 << 10) + low - 0xDC00, at + 11
+    return code, at + 5
+
+
+@inlined
+def _read_code_unit(data: Bytes, at: int) -> int:
+    code = 0 if peek(data, at) == _UNICODE else BROKEN
+    for i in range(at + 1, at + 5):
+        code = code << 4 | _HEX_DIGITS[peek(data, i)]
+    return code

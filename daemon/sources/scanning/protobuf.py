@@ -49,7 +49,7 @@ def read_field(data: Bytes, at: int, end: int) -> tuple[int, int, int]:
         content, at = word(data, at), at + 8
     else:
         at = at + 4 if wire_type == FIXED32 else BROKEN
-    return (found, content, at) if at <= end and found >= 8 else (0, 0, BROKEN)
+    return (found, content, at) if at <= end and 8 <= found < 2**32 else (0, 0, BROKEN)
 
 
 @inlined

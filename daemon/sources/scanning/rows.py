@@ -20,8 +20,9 @@ ROW = record(
     ("value", "f8"),
     ("at", "i4"),  # where the sample's line or message begins
     ("end", "i4"),
-    ("part", "i4"),  # whatever else the decoder needs to describe it
-    ("fault", "i4"),  # 0, `UNSUPPORTED`, or a positive number of the decoder's own
+    ("part", "i4"),  # this and `shape`: whatever else the decoder needs to describe it
+    ("shape", "i2"),
+    ("fault", "i2"),  # 0, `UNSUPPORTED`, or a positive number of the decoder's own
 )
 UNSUPPORTED = -1
 """A valid sample that is not a number, such as a string or a native histogram. It is counted, and is no error."""
@@ -40,6 +41,7 @@ class Row(NamedTuple):
     at: int
     end: int
     part: int
+    shape: int
     fault: int
 
 
@@ -101,6 +103,7 @@ def to_decoded(
         refused,
         lambda place: locate(Row._make(rows.item(place))),
         unit,
+        rejected=refused["malformed"],
     )
 
 

@@ -1,4 +1,4 @@
-"""The parts of remote write's schema that name a series, for the protobuf library to read when one is new."""
+"""Protobuf classes for just the fields that name a series, for the library to read when a series is new."""
 
 from typing import Any
 
@@ -35,15 +35,3 @@ def parse(message: Any, content: bytes | memoryview) -> Any:
         return message.FromString(content)
     except DecodeError:
         raise InputError("it holds malformed protobuf, or text that is not UTF-8") from None
-
-
-_, SeriesV1, _, MetadataList, SeriesV2, SymbolList = message_classes(
-    {
-        "Label": {"name": (1, "string"), "value": (2, "string")},
-        "SeriesV1": {"labels": (1, "Label*")},
-        "Metadata": {"type": (1, "int32"), "name": (2, "string")},
-        "MetadataList": {"metadata": (3, "Metadata*")},
-        "SeriesV2": {"references": (1, "uint32*")},
-        "SymbolList": {"symbols": (4, "bytes*")},
-    }
-)

@@ -1,0 +1,1 @@
+"""OpenTelemetry metrics over HTTP. JSON is rewritten as protobuf, so that one decoder serves both."""

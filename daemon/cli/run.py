@@ -31,18 +31,27 @@ def command(
         str | None, typer.Option(metavar="HOST:PORT", help="Where to serve HTTP. By default 127.0.0.1:9476.")
     ] = None,
     state_dir: StateDir = None,
+    stdin: Annotated[bool, typer.Option("--stdin", help="Also read JSON Lines from standard input.")] = False,
+    follow: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="Also follow a growing file of records. Repeatable.")
+    ] = None,
     log_level: Annotated[LogLevel, typer.Option(help="The least important messages to log.")] = LogLevel.info,
 ) -> None:
     """Run the daemon: take samples, and serve forecasts, scores and alerts."""
     from tidegauge.service.process import serve
 
-    serve(lambda: _load(config, listen, state_dir), log_level)
+    serve(lambda: _with_inputs(_load(config, listen, state_dir), stdin, follow or []), log_level)
 
 
 def state_folder(config: Path | None, state_dir: Path | None) -> Path:
     from tidegauge.store.folder import default_folder
 
     return (state_dir or _load(config, None, None).storage.directory or default_folder()).expanduser()
+
+
+def _with_inputs(config: "Config", stdin: bool, follow: list[Path]) -> "Config":
+    more = {"stdin": stdin or config.inputs.stdin, "follow": (*config.inputs.follow, *follow)}
+    return config.model_copy(update={"inputs": config.inputs.model_copy(update=more)})
 
 
 def _load(path: Path | None, listen: str | None, state_dir: Path | None) -> "Config":

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from tidegauge.sources.lines import MAX_LINE_BYTES, Lines
+from tidegauge.sources.lines import MAX_LINE_BYTES, Lines, Whole
 
 _WITNESS_BYTES = 256
 
@@ -27,8 +27,8 @@ class FollowedFile:
         self._file: BinaryIO | None = None
         self._lines = Lines()
 
-    def read(self) -> tuple[bytes, int, bool] | None:
-        """As `Lines.feed`, or None when there is nothing new. Raises `OSError`."""
+    def read(self) -> Whole | None:
+        """The next whole lines, or None when there is nothing new. Raises `OSError`."""
         file = self._file = self._file or self._open()
         inode, offset, _, witness = self.position
         if os.fstat(file.fileno()).st_size < offset + self._lines.held or _witness(file, offset) != witness:

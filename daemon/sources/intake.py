@@ -15,7 +15,7 @@ from tidegauge.errors import InputError
 from tidegauge.series import Kind, Series
 from tidegauge.sources.aliases import UNKNOWN, AliasTable
 from tidegauge.sources.decoded import MAX_PROBLEMS, UNSTAMPED, Decoded
-from tidegauge.sources.screening import BAD_TIMESTAMP, INVALID_SERIES, LABEL_LIMIT, REASONS, SENDER, screen
+from tidegauge.sources.screening import BAD_TIMESTAMP, INVALID_SERIES, LABEL_LIMIT, NO_ROOM, REASONS, SENDER, STANDBY_REPLICA, screen
 from tidegauge.times import DAY, MINUTE, SECOND, format_duration, rfc3339
 
 _ALIASES_PER_SERIES = 8  # room for replicas, aggregated pods and the many series that are filtered out
@@ -69,12 +69,13 @@ class Intake:
             ids, replicas = self._meet(decoded, ids, replicas, earliest, latest)
 
         batch = Batch(np.empty(len(ids), np.int32), np.array(decoded.times), np.array(decoded.values))
-        kept = screen(self._senders, ids, replicas, now, earliest, latest, batch.ids, batch.times, batch.values)
-        if kept == len(ids):
+        columns = batch.ids, batch.times, batch.values
+        kept, all_is_well = screen(self._senders, ids, replicas, now, earliest, latest, *columns)
+        if all_is_well:
             return Admitted(batch, decoded.problems, decoded.refused)
 
         refused = {reason: int(np.count_nonzero(ids == code)) for code, reason in REASONS.items()}
-        wrong = np.flatnonzero((ids == INVALID_SERIES) | (ids == LABEL_LIMIT) | (ids == BAD_TIMESTAMP))
+        wrong = np.flatnonzero((ids == NO_ROOM) | ((ids <= INVALID_SERIES) & (ids != STANDBY_REPLICA)))
         decoded.rejected = decoded.refused["malformed"] + len(wrong)
         problems = decoded.problems + [
             f"{decoded.locate(place)}: {self._cause(decoded, place, ids[place], now)}"
@@ -86,7 +87,7 @@ class Intake:
     def forget(self, ids: NDArray[np.int32]) -> None:
         """These series are gone and their ids will be used again. That makes room for those refused for lack of it."""
         if len(ids):
-            self._aliases.discard(np.append(ids, -Refusal.SERIES_LIMIT))
+            self._aliases.discard(np.append(ids, NO_ROOM))
             self._senders[ids[ids < len(self._senders)]] = np.zeros(1, SENDER)
 
     def _meet(
@@ -109,7 +110,7 @@ class Intake:
             self._note_names(registered, list(valid.values()))
             # To make room, the engine may have forgotten series that the batch holds samples of.
             ids = self._aliases.look_up(np.ascontiguousarray(decoded.aliases))[0]
-            ids[ids == UNKNOWN] = -Refusal.SERIES_LIMIT
+            ids[ids == UNKNOWN] = NO_ROOM
         self._aliases.add(aliases, new_ids, new_replicas)
         ids[places], replicas[places] = new_ids[inverse], new_replicas[inverse]
         return ids, replicas
@@ -166,6 +167,8 @@ class Intake:
             self._aliases.discard(np.flatnonzero(np.isin(self._senders["name"], news)).astype(np.int32))
 
     def _cause(self, decoded: Decoded, place: int, code: int, now: int) -> str:
+        if code == NO_ROOM:
+            return f"there is no room for a new series: limits.max_series is {self._limits.max_series}"
         if code == BAD_TIMESTAMP:
             return _explain_time(int(decoded.times[place]), decoded.unit, now, self._limits.max_future)
         try:

@@ -1,6 +1,16 @@
 """Cut a stream of bytes at line ends."""
 
+from typing import NamedTuple
+
 MAX_LINE_BYTES = 2**20
+
+
+class Whole(NamedTuple):
+    text: bytes
+    number: int
+    """That of the first line."""
+    follow_long_line: bool = False
+    """The line before them was left out."""
 
 
 class Lines:
@@ -13,17 +23,17 @@ class Lines:
         """How many bytes of that line have come."""
         self._pieces: list[bytes] = []
 
-    def feed(self, data: bytes) -> tuple[bytes, int, bool]:
-        """The lines that are now whole, the first one's number, and whether the line before them was left out."""
+    def feed(self, data: bytes) -> Whole:
+        """The lines that are now whole."""
         end = data.rfind(b"\n") + 1
         if not end:
             self.held += len(data)
             self._pieces.append(data)
             if self.held > MAX_LINE_BYTES:
                 self._pieces.clear()
-            return b"", self.number, False
+            return Whole(b"", self.number)
         too_long = self.held + data.find(b"\n") > MAX_LINE_BYTES
         whole = data[data.find(b"\n") + 1 : end] if too_long else b"".join([*self._pieces, data[:end]])
         first = self.number + too_long
         self.number, self.held, self._pieces = first + whole.count(b"\n"), len(data) - end, [data[end:]]
-        return whole, first, too_long
+        return Whole(whole, first, too_long)

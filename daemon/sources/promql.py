@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
@@ -53,7 +53,7 @@ class RangeReader:
         self._points, self._most_points = _FIRST_POINTS, _MAX_POINTS
         self._warned: list[str] = []
 
-    async def chunks(self, start: int, end: int) -> AsyncIterator[Chunk]:
+    async def chunks(self, start: int, end: int) -> AsyncGenerator[Chunk, None]:
         """The points from `start` to `end`, oldest first. Raises `InputError`.
 
         They lie on multiples of the step, so that every server and every run gives the same times.
@@ -84,7 +84,9 @@ class RangeReader:
         body = await client.post("/api/v1/query_range", form, max_reply=self.limits.max_decompressed_size)
         decoded, warnings = await asyncio.to_thread(decode_matrix, body, query, self.limits.max_json_depth)
         if warnings and warnings != self._warned:
-            log.warning("The results of %s may be incomplete: %s", query.name, self._without_secrets(repr(warnings[:3])))
+            log.warning(
+                "The results of %s may be incomplete: %s", query.name, self._without_secrets(repr(warnings[:3]))
+            )
         self._warned = warnings
         return decoded
 

@@ -11,15 +11,16 @@ from tidegauge.compiler import inlined, kernel, subroutine
 from tidegauge.errors import InputError
 from tidegauge.series import Kind, Series
 from tidegauge.sources.decoded import Decoded
+from tidegauge.sources.scanning.messages import message_classes, parse
 from tidegauge.sources.scanning.numbers import scaled
 from tidegauge.sources.scanning.protobuf import BYTES, FIXED64, VARINT, as_double, read_field, read_varint, tag
 from tidegauge.sources.scanning.raw import START, Bytes, among, as_bytes, borrowed, hash_bytes, mix
 from tidegauge.sources.scanning.rows import UNSUPPORTED, Row, new_row, new_seed, scan, text_of, to_decoded
-from tidegauge.sources.scanning.messages import message_classes, parse
 
 _SEED = new_seed()
 _V1_SERIES, _V1_METADATA, _V1_HISTOGRAM = tag(1, BYTES), tag(3, BYTES), tag(4, BYTES)
-_V2_SYMBOL, _V2_SERIES, _V2_HISTOGRAM, _V2_METADATA = tag(4, BYTES), tag(5, BYTES), tag(3, BYTES), tag(5, BYTES)
+_V2_SYMBOL, _V2_SERIES = tag(4, BYTES), tag(5, BYTES)
+_V2_HISTOGRAM, _V2_EXEMPLAR, _V2_METADATA = tag(3, BYTES), tag(4, BYTES), tag(5, BYTES)
 _LABELS, _ONE_REFERENCE, _SAMPLE = tag(1, BYTES), tag(1, VARINT), tag(2, BYTES)
 _VALUE, _TIMESTAMP, _TYPE = tag(1, FIXED64), tag(2, VARINT), tag(1, VARINT)
 _BAD_REFERENCE = 1
@@ -40,6 +41,8 @@ _, SeriesV1, _, MetadataList, SeriesV2, SymbolList = message_classes(
 def decode_write_v1(body: bytes | memoryview) -> Decoded:
     data, has_metadata = as_bytes(body), np.zeros(1, np.bool_)
     rows = scan(lambda rows: _scan_v1(data, _SEED, has_metadata, rows), len(body))
+    if len(body) and not len(rows) and body[0] in (_V2_SYMBOL, _V2_SERIES):
+        raise InputError("this is a 2.0 body, and its Content-Type lacks proto=io.prometheus.write.v2.Request")
 
     def describe(row: Row) -> Series:
         return _series([(label.name, label.value) for label in parse(SeriesV1, body[row.at : row.end]).labels], "auto")
@@ -53,9 +56,10 @@ def decode_write_v1(body: bytes | memoryview) -> Decoded:
     return decoded
 
 
-def decode_write_v2(body: bytes | memoryview) -> Decoded:
-    data, symbols = as_bytes(body), list[bytes]()
-    rows = scan(lambda rows: _scan_v2(data, _SEED, rows), len(body))
+def decode_write_v2(body: bytes | memoryview) -> tuple[Decoded, int]:
+    """The samples, and how many exemplars came with them."""
+    data, symbols, exemplars = as_bytes(body), list[bytes](), np.zeros(1, np.int64)
+    rows = scan(lambda rows: _scan_v2(data, _SEED, exemplars, rows), len(body))
 
     def describe(row: Row) -> Series:
         if not symbols:
@@ -66,7 +70,7 @@ def decode_write_v2(body: bytes | memoryview) -> Decoded:
     def explain(row: Row) -> str:
         return "labels_refs must hold pairs of indexes into symbols"
 
-    return to_decoded(rows, describe, lambda row: _locate(row, describe), explain, "milliseconds")
+    return to_decoded(rows, describe, lambda row: _locate(row, describe), explain, "milliseconds"), int(exemplars[0])
 
 
 def _series(pairs: Iterable[tuple[str, str]], kind: Kind) -> Series:
@@ -111,9 +115,9 @@ def _scan_v1(body: Bytes, seed: int, has_metadata: NDArray[np.bool_], table: NDA
 
 
 @kernel
-def _scan_v2(body: Bytes, seed: int, table: NDArray[Any]) -> int:
+def _scan_v2(body: Bytes, seed: int, exemplars: NDArray[np.int64], table: NDArray[Any]) -> int:
     data, rows, count, end = borrowed(body), borrowed(table), START, START
-    symbols = _hash_symbols(data, seed)
+    symbols, exemplars[0] = _hash_symbols(data, seed), 0
     while end < len(data):
         entry = end
         found, start, end = read_field(data, entry, len(data))
@@ -132,6 +136,8 @@ def _scan_v2(body: Bytes, seed: int, table: NDArray[Any]) -> int:
                             alias, references = mix(alias, symbols[reference]), references + 1
                 elif found == _V2_METADATA:
                     kind = _metric_type(data, content, at)
+                elif found == _V2_EXEMPLAR:
+                    exemplars[0] += 1
                 else:
                     samples_at = min(samples_at, field_at)
             # A changed type is a new alias, so that the series is described again.

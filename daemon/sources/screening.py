@@ -6,9 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidegauge.compiler import Record, inlined, kernel
+from tidegauge.engine.vocabulary import Refusal
 from tidegauge.model import record
 from tidegauge.sources.decoded import UNSTAMPED
 
+NO_ROOM = -Refusal.SERIES_LIMIT
 # In place of an id, below all the engine's own refusals.
 INVALID_SERIES, LABEL_LIMIT, BAD_TIMESTAMP, STANDBY_REPLICA = range(-1000, -1004, -1)
 REASONS = {
@@ -47,9 +49,12 @@ def screen(
     kept_ids: NDArray[np.int32],
     times: NDArray[np.int64],
     values: NDArray[np.float64],
-) -> int:
-    """Move the samples that pass to the front and return how many they are. The others get their reason in `ids`."""
-    kept, bits = 0, values.view(np.int64)
+) -> tuple[int, bool]:
+    """Move the samples that pass to the front, and give the others their reason in `ids`.
+
+    Returns how many pass, and whether all of them do and have room in the engine.
+    """
+    kept, has_room, bits = 0, True, values.view(np.int64)
     for i in range(len(ids)):
         time = times[i]
         if time == UNSTAMPED:
@@ -62,5 +67,5 @@ def screen(
             ids[i] = STANDBY_REPLICA
         if ids[i] > INVALID_SERIES:
             kept_ids[kept], times[kept], bits[kept] = ids[i], time, bits[i]
-            kept += 1
-    return kept
+            kept, has_room = kept + 1, has_room and ids[i] != NO_ROOM
+    return kept, has_room and kept == len(ids)

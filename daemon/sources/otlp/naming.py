@@ -12,12 +12,12 @@ from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from tidegauge.sources.scanning.messages import parse
 
 _UNITS = {
-    **{"d": "days", "h": "hours", "min": "minutes", "s": "seconds"},
-    **{"ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"},
-    **{"By": "bytes", "KiBy": "kibibytes", "MiBy": "mebibytes", "GiBy": "gibibytes", "TiBy": "tibibytes"},
-    **{"KBy": "kilobytes", "MBy": "megabytes", "GBy": "gigabytes", "TBy": "terabytes"},
-    **{"m": "meters", "V": "volts", "A": "amperes", "J": "joules", "W": "watts", "g": "grams"},
-    **{"Cel": "celsius", "Hz": "hertz", "%": "percent", "1": ""},
+    "d": "days", "h": "hours", "min": "minutes", "s": "seconds",
+    "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds",
+    "By": "bytes", "KiBy": "kibibytes", "MiBy": "mebibytes", "GiBy": "gibibytes", "TiBy": "tibibytes",
+    "KBy": "kilobytes", "MBy": "megabytes", "GBy": "gigabytes", "TBy": "terabytes",
+    "m": "meters", "V": "volts", "A": "amperes", "J": "joules", "W": "watts", "g": "grams",
+    "Cel": "celsius", "Hz": "hertz", "%": "percent", "1": "",
 }
 _PER_UNITS = {"s": "second", "m": "minute", "h": "hour", "d": "day", "w": "week", "mo": "month", "y": "year"}
 _NOT_IDENTIFYING = re.compile(r"service\.(name|namespace)$|telemetry\.|process\.command_|.*\.description$")
@@ -46,7 +46,9 @@ def resource_labels(attributes: Iterable[bytes], promoted: Collection[str]) -> d
     """`job` and `instance`. A resource without an instance id keeps its attributes, or two hosts would be one."""
     texts = _texts(attributes)
     instance = texts.get("service.instance.id", "")
-    kept = {key: text for key, text in texts.items() if key in promoted or not (instance or _NOT_IDENTIFYING.match(key))}
+    kept = {
+        key: text for key, text in texts.items() if key in promoted or not (instance or _NOT_IDENTIFYING.match(key))
+    }
     job = "/".join(filter(None, (texts.get("service.namespace"), texts.get("service.name"))))
     return _labels(kept) | {name: value for name, value in (("job", job), ("instance", instance)) if value}
 

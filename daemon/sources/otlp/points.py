@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from tidegauge.compiler import inlined, kernel, subroutine
+from tidegauge.compiler import inlined, kernel
 from tidegauge.engine.records import STALE_BITS
 from tidegauge.errors import InputError
 from tidegauge.series import Kind, Series
@@ -75,7 +75,9 @@ def _name_and_kind(name: str, unit: str, shape: int) -> tuple[str, Kind]:
     if shape & 0xFF not in (_GAUGE, _SUM):
         # A sum of negative values falls, so the engine is left to see whether it behaves like a counter.
         suffix = "_sum" if shape & _SUM_OF_VALUES else "_count"
-        return metric_name(name, unit) + suffix, "delta" if shape & _DELTA else "auto" if suffix == "_sum" else "counter"
+        return metric_name(
+            name, unit
+        ) + suffix, "delta" if shape & _DELTA else "auto" if suffix == "_sum" else "counter"
     name = metric_name(name, unit, "total" if shape & _MONOTONIC else "ratio" if (shape, unit) == (_GAUGE, "1") else "")
     return name, "delta" if shape & _DELTA else "counter" if shape & _MONOTONIC else "gauge"
 

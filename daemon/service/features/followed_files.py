@@ -1,0 +1,60 @@
+"""Records from files that grow. Each file's position is kept in the state folder, so a restart carries on from it."""
+
+import asyncio
+import hashlib
+import json
+import logging
+import os
+from contextlib import closing, suppress
+from pathlib import Path
+
+from tidegauge.service.daemon import Daemon
+from tidegauge.service.line_streams import LineStream
+from tidegauge.sources.following import FollowedFile, Position
+from tidegauge.sources.records import decode_records
+
+log = logging.getLogger("tidegauge")
+
+_IDLE_SECONDS = 0.2
+_RETRY_SECONDS = 1
+
+
+def attach(daemon: Daemon) -> None:
+    stream = LineStream(daemon, "records", lambda lines: decode_records(lines.text, daemon.config, lines.number))
+    tasks: dict[Path, asyncio.Task[None]] = {}
+
+    async def follow_config() -> None:
+        wanted = {path.expanduser().absolute() for path in daemon.config.inputs.follow}
+        for path in tasks.keys() - wanted:
+            tasks.pop(path).cancel()
+        for path in wanted - tasks.keys():
+            log.info("Following %s", path)
+            tasks[path] = daemon.spawn(_follow(daemon, stream, path), "follow")
+
+    daemon.on_start.append(follow_config)
+    daemon.on_reload.append(follow_config)
+
+
+async def _follow(daemon: Daemon, stream: LineStream, path: Path) -> None:
+    bookmark = daemon.state_dir / f"follow-{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}.json"
+    position = None
+    # Without it the file is read from its start, and the records that were judged before are ignored as repeats.
+    with suppress(OSError, ValueError, TypeError):
+        position = Position(*(abs(int(number)) for number in json.loads(bookmark.read_bytes())))
+    with closing(FollowedFile(path, position)) as file:
+        while True:
+            try:
+                if lines := await asyncio.to_thread(file.read):
+                    await stream.ingest(lines, str(path))
+                    _save(file.position, bookmark)
+                else:
+                    await asyncio.sleep(_IDLE_SECONDS)
+            except OSError as error:
+                daemon.failures.report("follow", f"{error.filename or path}: {error.strerror}")
+                await asyncio.sleep(_RETRY_SECONDS)
+
+
+def _save(position: Position, bookmark: Path) -> None:
+    draft = bookmark.with_suffix(".draft")
+    draft.write_text(json.dumps(position))
+    draft.replace(bookmark)

@@ -1,0 +1,91 @@
+"""Pull each configured query on a job of its own. A backfill, a gap and the newest point are all the same fetch."""
+
+import logging
+import time
+from contextlib import aclosing, nullcontext
+
+from tidegauge.config.queries import Query
+from tidegauge.engine.engine import Engine
+from tidegauge.errors import InputError
+from tidegauge.service.catching_up import catching_up
+from tidegauge.service.daemon import Daemon
+from tidegauge.service.decoding import summary
+from tidegauge.service.journal import wall_clock
+from tidegauge.sources.promql import RangeReader
+from tidegauge.sources.stale_markers import StaleMarkers
+from tidegauge.times import MINUTE, SECOND, format_duration
+
+log = logging.getLogger("tidegauge")
+
+_LOOK_INTERVAL = 2 * SECOND  # how often a job looks whether a point is due
+_LONGEST_PAUSE = MINUTE
+
+
+def attach(daemon: Daemon) -> None:
+    pullers: dict[str, _Puller] = {}
+
+    async def follow_config() -> None:
+        wanted = {query.name: query for query in daemon.config.queries}
+        for name in [name for name, puller in pullers.items() if puller.query != wanted.get(name)]:
+            pullers.pop(name).retired = True
+            daemon.scheduler.remove_job(f"query {name}")
+        if wanted.keys() - pullers.keys():
+            newest = await daemon.call(_newest_times)
+            for name in wanted.keys() - pullers.keys():
+                pullers[name] = puller = _Puller(daemon, wanted[name], newest.get(name, 0))
+                daemon.every(min(puller.query.step, _LOOK_INTERVAL), puller.pull, f"query {name}", at_once=True)
+
+    daemon.on_start.append(follow_config)
+    daemon.on_reload.append(follow_config)
+
+
+def _newest_times(engine: Engine) -> dict[str, int]:
+    """For each query, its newest sample. A chunk is logged whole, so nothing before that is missing."""
+    newest: dict[str, int] = {}
+    times = engine.registry.preparation["last_at"]
+    for number, series in engine.registry.series.items():
+        if series.source == "query":
+            newest[series.name] = max(newest.get(series.name, 0), int(times[number]))
+    return newest
+
+
+class _Puller:
+    def __init__(self, daemon: Daemon, query: Query, fetched_until: int) -> None:
+        self.query, self.retired = query, False
+        self._daemon, self._fetched_until = daemon, fetched_until
+        self._reader, self._markers = RangeReader(query, daemon.config.limits), StaleMarkers(query.step)
+        self._pause = self._paused_until = 0
+
+    async def pull(self) -> None:
+        query, now = self.query, wall_clock()
+        end = (now - query.delay) // query.step * query.step
+        if end <= self._fetched_until or now < self._paused_until:
+            return
+        # Even with no backfill, a short outage leaves no gap.
+        reach = max(query.backfill, 10 * query.step) if self._fetched_until else query.backfill
+        start = max(self._fetched_until + 1, end - reach)
+        behind, started = end - start > 2 * query.step, time.monotonic()
+        try:
+            with catching_up(self._daemon, query.name) if behind else nullcontext():
+                samples = await self._fetch(start, end)
+        except InputError as error:
+            self._daemon.failures.report(f"query {query.name}", str(error))
+            self._pause = min(max(2 * self._pause, SECOND), _LONGEST_PAUSE)
+            self._paused_until = wall_clock() + self._pause
+            return
+        self._pause = 0
+        if behind:
+            span, seconds = format_duration(end - start + 1, terms=2), time.monotonic() - started
+            log.info("Fetched %s of %s: %d samples in %.1f s.", span, query.name, samples, seconds)
+
+    async def _fetch(self, start: int, end: int) -> int:
+        samples, name = 0, self.query.name
+        async with aclosing(self._reader.chunks(start, end)) as chunks:
+            async for chunk in chunks:
+                if self.retired:
+                    break
+                decoded = self._markers.added_to(chunk.decoded, chunk.end)
+                if problems := await self._daemon.ingest(decoded, wait=True):
+                    self._daemon.failures.warn("query", f"Refused samples of {name}: {summary(decoded, problems)}")
+                self._fetched_until, samples = chunk.end, samples + len(chunk.decoded)
+        return samples

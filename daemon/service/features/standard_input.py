@@ -1,0 +1,50 @@
+"""Records from standard input. The daemon goes on when it ends."""
+
+import asyncio
+import logging
+import os
+import threading
+from concurrent.futures import Future
+
+from tidegauge.service.daemon import Daemon
+from tidegauge.service.line_streams import LineStream
+from tidegauge.sources.lines import MAX_LINE_BYTES, Lines
+from tidegauge.sources.records import decode_records
+
+log = logging.getLogger("tidegauge")
+
+
+def attach(daemon: Daemon) -> None:
+    stream = LineStream(daemon, "records", lambda lines: decode_records(lines.text, daemon.config, lines.number))
+    started = False
+
+    async def read() -> None:
+        lines = Lines()
+        while data := await _read_some():
+            await stream.ingest(lines.feed(data), "standard input")
+        await stream.ingest(lines.feed(b"\n" if lines.held else b""), "standard input")
+        log.info("Standard input has ended after %d lines.", lines.number - 1)
+
+    async def start() -> None:
+        nonlocal started
+        if daemon.config.inputs.stdin and not started:
+            started = True
+            daemon.spawn(read(), "stdin")
+
+    daemon.on_start.append(start)
+    daemon.on_reload.append(start)
+
+
+async def _read_some() -> bytes:
+    """The event loop cannot wait on a redirected file, and a thread of its pool would keep the process from ending."""
+    data: Future[bytes] = Future()
+    data.set_running_or_notify_cancel()
+
+    def read() -> None:
+        try:
+            data.set_result(os.read(0, MAX_LINE_BYTES))
+        except OSError as error:
+            data.set_exception(error)
+
+    threading.Thread(target=read, name="stdin", daemon=True).start()
+    return await asyncio.wrap_future(data)

@@ -1,0 +1,33 @@
+"""Each decoder's kernels are loaded, or compiled, by running it on a tiny body."""
+
+from collections.abc import Callable
+
+from tidegauge.config import Config
+from tidegauge.config.queries import Query
+from tidegauge.sources.graphite import decode_graphite
+from tidegauge.sources.influx import decode_influx
+from tidegauge.sources.matrix import decode_matrix
+from tidegauge.sources.otlp.from_json import json_to_protobuf
+from tidegauge.sources.otlp.points import decode_otlp
+from tidegauge.sources.records import decode_records
+from tidegauge.sources.remote_write import decode_write_v1, decode_write_v2
+
+_ONE_GAUGE = b"\x0a\x0b\x12\x09\x12\x07\x0a\x01x\x2a\x02\x0a\x00"
+_NO_RESULT = b'{"status": "success", "data": {"resultType": "matrix", "result": []}}'
+
+LOADERS: dict[str, Callable[[], object]] = {
+    "records": lambda: decode_records(b"", Config()),
+    "remote_write_1": lambda: decode_write_v1(b""),
+    "remote_write_2": lambda: decode_write_v2(b""),
+    "otlp": lambda: decode_otlp(_ONE_GAUGE).describe(0),
+    "otlp_json": lambda: json_to_protobuf(b"{}", 8),
+    "influx": lambda: decode_influx(b""),
+    "graphite": lambda: decode_graphite(b""),
+    "query": lambda: decode_matrix(_NO_RESULT, Query(name="x", expr="x", url="http://localhost"), 8),
+}
+
+
+def load_all_decoders() -> None:
+    """For building an image whose kernel cache is complete."""
+    for load in LOADERS.values():
+        load()

@@ -16,15 +16,14 @@ class Decoding:
     """A protocol's kernels are loaded by its first body, so that unused protocols cost no time or memory."""
 
     def __init__(self, protocol: str) -> None:
-        self._load: Callable[[], object] | None = LOADERS[protocol]
+        self._load, self._loaded = LOADERS[protocol], False
         self._loading = asyncio.Lock()
 
     async def run(self, size: int, decode: Callable[[], Value]) -> Value:
-        if self._load:
-            async with self._loading:
-                if self._load:
-                    await asyncio.to_thread(self._load)
-                    self._load = None
+        if not self._loaded:
+            async with self._loading:  # or the waiting requests would take all the pool's threads
+                await asyncio.to_thread(self._load)
+            self._loaded = True
         return decode() if size < _THREADED_BYTES else await asyncio.to_thread(decode)
 
 

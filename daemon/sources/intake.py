@@ -10,12 +10,20 @@ from numpy.typing import NDArray
 
 from tidegauge.config import Config
 from tidegauge.engine.stream import Batch
-from tidegauge.engine.vocabulary import Refusal
 from tidegauge.errors import InputError
 from tidegauge.series import Kind, Series
 from tidegauge.sources.aliases import UNKNOWN, AliasTable
 from tidegauge.sources.decoded import MAX_PROBLEMS, UNSTAMPED, Decoded
-from tidegauge.sources.screening import BAD_TIMESTAMP, INVALID_SERIES, LABEL_LIMIT, NO_ROOM, REASONS, SENDER, STANDBY_REPLICA, screen
+from tidegauge.sources.screening import (
+    BAD_TIMESTAMP,
+    INVALID_SERIES,
+    LABEL_LIMIT,
+    NO_ROOM,
+    REASONS,
+    SENDER,
+    STANDBY_REPLICA,
+    screen,
+)
 from tidegauge.times import DAY, MINUTE, SECOND, format_duration, rfc3339
 
 _ALIASES_PER_SERIES = 8  # room for replicas, aggregated pods and the many series that are filtered out

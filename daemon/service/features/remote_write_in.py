@@ -68,7 +68,9 @@ def _unpacked_size(body: bytes, limit: int) -> int:
     except cramjam.DecompressionError as error:
         raise InputError(f"the body cannot be decompressed: {error}") from None
     if size > limit:
-        raise Refused(413, "too_large", f"the body unpacks to {size} bytes, and limits.max_decompressed_size is {limit}")
+        raise Refused(
+            413, "too_large", f"the body unpacks to {size} bytes, and limits.max_decompressed_size is {limit}"
+        )
     return size
 
 

@@ -12,6 +12,7 @@ FAR = 2**62
 """Times that would overflow become this, or its negative, and are refused as out of range."""
 
 ZERO, PLUS, MINUS, POINT, COLON = b"0+-.:"
+_LOWEST, _TENTH = -(2**63), 2**63 // 10
 _LOWER = 32  # set this bit to make a letter lower case
 _E, _T, _Z = b"etz"
 _NAN, _INF, _INITY = (np.frombuffer(text, np.uint8) for text in (b"nan", b"inf", b"inity"))
@@ -30,13 +31,14 @@ def _digit(data: Bytes, at: int) -> int:
 
 @inlined
 def read_integer(data: Bytes, start: int) -> tuple[int, int]:
-    """The number, held within `FAR`, and its end, which is `start` if there is none."""
+    """The number, held within 64 bits, and its end, which is `start` if there is none."""
     sign, number = peek(data, start), 0
     at = first = start + (among(sign, PLUS, MINUS))
     while _digit(data, at) >= 0:
-        number = number * 10 + _digit(data, at) if number < FAR // 10 else FAR
+        fits = number >= -_TENTH and (number > -_TENTH or _digit(data, at) <= 8)
+        number = number * 10 - _digit(data, at) if fits else _LOWEST  # the negative range is the larger
         at += 1
-    return -number if sign == MINUS else number, at if at > first else start
+    return number if sign == MINUS else -max(number, _LOWEST + 1), at if at > first else start
 
 
 @subroutine
@@ -63,7 +65,7 @@ def read_float(data: Bytes, start: int) -> tuple[float, int]:
     if peek(data, at) | _LOWER == _E:
         written, after = read_integer(data, at + 1)
         if after > at + 1:
-            end, exponent = after, exponent + written
+            end, exponent = after, exponent + max(-FAR, min(written, FAR))
     if digits <= 18 and mantissa <= 2**53 and abs(exponent) < len(_POWERS):
         # Both operands are exact, so the one rounding is the right one (Clinger, 1990).
         return sign * (mantissa * _POWERS[exponent] if exponent >= 0 else mantissa / _POWERS[-exponent]), end

@@ -57,7 +57,9 @@ def test_rfc3339_agrees_with_datetime(moment, offset, separator):
 
 def test_names_that_differ_in_one_byte_or_in_length_get_different_aliases():
     names = {"a" * size for size in range(1, 70)}
-    names |= {name[:place] + other + name[place + 1 :] for name in names for place in range(len(name)) for other in "bc"}
+    names |= {
+        name[:place] + other + name[place + 1 :] for name in names for place in range(len(name)) for other in "bc"
+    }
     assert len(set(decode_graphite("".join(f"{name} 1\n" for name in names).encode()).aliases)) == len(names)
 
 

@@ -1,12 +1,23 @@
 """The building blocks of config sections."""
 
-from typing import Annotated, Any
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Annotated, Any, TypeVar
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, PlainSerializer, PlainValidator, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    GetPydanticSchema,
+    PlainSerializer,
+    PlainValidator,
+    WithJsonSchema,
+)
 
 from tidegauge.selector import Selector
-from tidegauge.times import format_duration, parse_duration
+from tidegauge.times import MILLISECOND, format_duration, parse_duration
 
 
 class Section(BaseModel):
@@ -22,16 +33,46 @@ class Section(BaseModel):
     )
 
 
+def suggestion(given: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown word.
+
+    >>> suggestion("sesitivity", ["sensitivity", "severity"])
+    '; did you mean sensitivity?'
+    """
+    words = {word.lower(): word for word in known}
+    if nearest := get_close_matches(given[:100].lower(), words, 1):
+        return f"; did you mean {words[nearest[0]]}?"
+    return f"; choose from {', '.join(words.values())}" if 0 < len(words) <= 16 else ""
+
+
 def _known_zone(name: str) -> str:
     try:
         ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise ValueError(f"{name[:50]!r} is not a time zone: use a name such as UTC or Europe/Berlin") from None
+        hint = suggestion(name, sorted(available_timezones()))
+        raise ValueError(f"{name[:50]!r} is not a time zone such as UTC or Europe/Berlin{hint}") from None
     return name
 
 
 def _duration(value: Any) -> int:
     return parse_duration(str(value))
+
+
+def _positive(duration: int) -> int:
+    if duration < MILLISECOND:
+        raise ValueError("this duration must be at least 1ms")
+    return duration
+
+
+def _selector(text: Any) -> Selector:
+    if isinstance(text, dict):
+        raise ValueError("""put a selector that begins with a brace in quotes: '{job="api"}'""")
+    return Selector.parse(str(text))
+
+
+def _one_or_list(schema: Any, handler: Any) -> Any:
+    many = handler(schema)
+    return {"anyOf": [many, many["items"]], "format": "several"}
 
 
 Duration = Annotated[
@@ -41,10 +82,18 @@ Duration = Annotated[
     WithJsonSchema({"type": ["string", "integer"], "format": "duration"}),
 ]
 """Written like `5m`, held in microseconds."""
+PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
 TimeZone = Annotated[str, AfterValidator(_known_zone)]
 SeriesSelector = Annotated[
     Selector,
-    PlainValidator(lambda text: Selector.parse(str(text))),
+    PlainValidator(_selector),
     PlainSerializer(lambda selector: selector.text, return_type=str),
     WithJsonSchema({"type": "string", "format": "selector"}),
 ]
+_Item = TypeVar("_Item")
+Several = Annotated[
+    tuple[_Item, ...],
+    BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given]),
+    GetPydanticSchema(get_pydantic_json_schema=_one_or_list),
+]
+"""A list, or one item alone."""

@@ -1,21 +1,104 @@
 """Settings for the series that a selector matches."""
 
-from typing import Any, Literal
+import re
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, model_validator
 
-from tidegauge.config.fields import Duration, Section, SeriesSelector, TimeZone
+from tidegauge.config.calendar import Holiday, Window
+from tidegauge.config.fields import Duration, PositiveDuration, Section, SeriesSelector, Several, TimeZone
+from tidegauge.config.models import Detectors, Forecasters
+from tidegauge.times import DAY, SECOND, format_duration
+
+MAX_SENTINELS = 8
+MAX_LATE_STEPS = 10
+
+Function = Literal["mean", "sum", "count", "min", "max", "last"]
+
+
+def _label_name(name: str) -> str:
+    if not re.fullmatch(r"(?!__)[a-zA-Z_][a-zA-Z0-9_]*", name):
+        raise ValueError(f"{name[:50]!r} is not a label name: use letters, digits and underscores")
+    return name
+
+
+def _text(given: Any) -> Any:
+    return str(given).lower() if isinstance(given, bool | int | float) else given
+
+
+LabelName = Annotated[str, AfterValidator(_label_name)]
+Text = Annotated[str, BeforeValidator(_text, json_schema_input_type=str | float | bool)]
+
+
+class Aggregate(Section):
+    """Combines the series that differ only in some labels into one."""
+
+    without: Several[str] = ()
+    """The labels to remove, such as `[pod, instance]`."""
+    using: Function | None = None
+    """By default rates are summed, gauges averaged and events counted."""
+
+
+class Range(Section):
+    """The values that a series can really have."""
+
+    min: FiniteFloat | None = None
+    """The lowest valid value."""
+    max: FiniteFloat | None = None
+    """The highest valid value."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"`min` ({self.min:g}) is above `max` ({self.max:g})")
+        return self
+
+
+class Limit(Section):
+    """A value that the series must not reach. Give one of the two keys."""
+
+    above: FiniteFloat | None = None
+    """The series is in trouble at or above this."""
+    below: FiniteFloat | None = None
+    """The series is in trouble at or below this."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.above is None) == (self.below is None):
+            raise ValueError("a limit needs exactly one of `above` and `below`")
+        return self
 
 
 class Settings(Section):
     """What applies to one series."""
 
+    kind: Literal["auto", "gauge", "counter", "event"] = "auto"
+    """A counter is judged as a rate per second. Events may share a time, and are put into buckets of `step`."""
+    step: PositiveDuration | None = None
+    """Judge buckets of this length in place of samples. By default 1m for events, and the members' own step for
+    combined series."""
+    aggregate: Function | Aggregate | None = None
+    """What a bucket's value is: by default the count of events, or the mean of other samples. A mapping also combines
+    series."""
+    allow_late: Duration = 30 * SECOND
+    """How long a bucket stays open for late samples, but at most 10 steps."""
+    valid_range: Range | None = None
+    """Values outside it are treated as missing."""
+    sentinels: Several[FiniteFloat] = Field(default=(), max_length=MAX_SENTINELS)
+    """Values, such as -999, that are treated as missing."""
+    missing: Literal["skip", "carry_forward", "zero", "forecast"] = "skip"
+    """What takes the place of a missing value or an empty bucket."""
     timezone: TimeZone | None = None
-    """The clock of the daily and weekly seasons. By default the top-level `timezone`."""
-    forecasters: dict[str, dict[str, Any]] | None = None
-    """The forecasters to run, each with its parameters."""
-    detectors: dict[str, dict[str, Any]] | None = None
-    """The detectors to run, each with its parameters."""
+    """The clock of seasons, holidays and maintenance windows. By default the top-level `timezone`."""
+    holidays: Several[Holiday] = ()
+    """Days that are not learnt, and on which being low never alerts: countries (`DE`), regions (`US-CA`), dates
+    (`2027-12-24`) and yearly dates (`12-31`)."""
+    maintenance: Several[Window] = ()
+    """Windows with no alerts and no learning."""
+    forecasters: Forecasters | None = None
+    """The forecasters to run, in place of the default ones."""
+    detectors: Detectors | None = None
+    """The detectors to run, in place of the default ones."""
     verdict: Literal["ensemble", "vote"] = "ensemble"
     """`ensemble` calibrates all the evidence per series. `vote` needs more than half of the detectors past their
     textbook thresholds; with a single detector, that is the detector alone."""
@@ -23,26 +106,47 @@ class Settings(Section):
     """Multiplies the score: 2 halves the width of the normal range, 0.5 doubles it."""
     direction: Literal["up", "down", "both"] = "both"
     """Which side of the normal range alerts."""
-    min_deviation: float = Field(default=0.0, ge=0)
+    min_deviation: FiniteFloat = Field(default=0.0, ge=0)
     """Values at most this far from the expected one never alert."""
-    min_relative_deviation: float = Field(default=0.0, ge=0)
+    min_relative_deviation: FiniteFloat = Field(default=0.0, ge=0)
     """The same, as a share of the expected value."""
     hold: Duration = Field(default=0, alias="for")
     """How long an anomaly must last before its alert fires."""
     keep_firing_for: Duration | None = None
     """How long a series must be calm before its alert resolves. By default this follows from its step."""
+    absent_after: PositiveDuration | None = None
+    """Alert when the series has been silent, or has sent mostly missing values, for this long."""
+    by: Several[str] | None = None
+    """With `absent_after`: watch the rule's series in groups that share these labels, not one by one."""
+    horizons: Several[PositiveDuration] = Field(default=(), max_length=16)
+    """Export forecasts this far ahead."""
+    limit: FiniteFloat | Limit | None = None
+    """Export the time until the series reaches this. A bare number is a ceiling, unless it is 0 or less or
+    `direction` is `down`."""
+    warn_within: PositiveDuration = DAY
+    """Alert when the limit is forecast to be reached within this time."""
     notify: bool | None = None
     """Whether alerts are sent. By default they are, unless the series came by a forwarding protocol."""
-    severity: str = "warning"
+    severity: Text = "warning"
     """The alert's `severity` label."""
-    labels: dict[str, str] = Field(default_factory=dict)
+    labels: dict[LabelName, Text] = Field(default_factory=dict)
     """More labels for the alert."""
-    annotations: dict[str, str] = Field(default_factory=dict)
+    annotations: dict[LabelName, Text] = Field(default_factory=dict)
     """More annotations for the alert."""
 
 
 class Rule(Settings):
-    """Every rule that matches a series applies, in order, so a later rule overrides the keys that it sets."""
+    """Every rule that matches a series applies, in order, so a later rule overrides the keys that it sets. `labels`,
+    `annotations` and `maintenance` add up instead."""
 
     match: SeriesSelector | None = None
     """The series that this rule applies to. By default all."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.by is not None and self.absent_after is None:
+            raise ValueError("`by` groups series for `absent_after`, which this rule does not set")
+        if "allow_late" in self.model_fields_set and self.step and self.allow_late > MAX_LATE_STEPS * self.step:
+            most = format_duration(MAX_LATE_STEPS * self.step)
+            raise ValueError(f"`allow_late` is at most {MAX_LATE_STEPS} steps, which is {most} here")
+        return self

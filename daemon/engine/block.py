@@ -16,7 +16,21 @@ from tidegauge.engine.vocabulary import Outcome
 from tidegauge.engine.wall_clock import offsets
 from tidegauge.forecasters import FORECASTERS
 from tidegauge.forecasters.base import MOMENT
-from tidegauge.model import Model
+from tidegauge.model import Model, record
+
+LIMIT = record(
+    ("firing", "?"),
+    ("streak", "i4"),  # of checks in a row that spoke for a change
+    ("since", "i8"),
+    ("checked_at", "i8"),
+    ("step", "i8"),
+    ("remaining", "f8"),
+    ("started_at", "i8"),
+    ("reaches_at", "i8"),
+    ("value", "f8"),
+    ("limit", "f8"),
+)
+"""How near a series is to its limit, and that alert's state."""
 
 SMALLEST, LARGEST = 256, 4096
 DETAIL_COLUMNS = [*FORECASTERS, *DETECTORS]
@@ -41,6 +55,7 @@ class Block:
             "verdict": zeros(capacity, VERDICT),
             "alert": zeros(capacity, ALERT),
             "latest": zeros(capacity, ROW),
+            "limit": zeros(capacity, LIMIT),
         }
         """All state, by name, with one row per series. Links point into these, so fill them but never replace them."""
         self._shrunk = False
@@ -89,7 +104,7 @@ class Block:
 
     def _wipe(self, rows: NDArray[np.int32]) -> None:
         for name, array in self.arrays.items():
-            if name != "thresholds":
+            if name not in ("thresholds", "limit"):
                 as_bytes(array)[rows] = 0
 
     def judge(

@@ -1,78 +1,74 @@
 """The engine: a deterministic function of its stream."""
 
-from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tidegauge.config import Config
-from tidegauge.engine.block import DETAIL_COLUMNS
-from tidegauge.engine.preparation import GAUGE, find_expired, prepare
+from tidegauge.engine import limits
+from tidegauge.engine.block import Block
+from tidegauge.engine.buckets import COUNT, SUM
+from tidegauge.engine.inputs import ALIAS, COUNTER, DELTA, GAUGE, PLAIN, PRESUMED_COUNTER, TARGET
+from tidegauge.engine.judging import Judge, anomalies
+from tidegauge.engine.memory import joined
+from tidegauge.engine.preparation import survey
 from tidegauge.engine.projection import project
-from tidegauge.engine.records import ROW, SAMPLE
-from tidegauge.engine.registry import Registry
+from tidegauge.engine.records import ROW
+from tidegauge.engine.registry import Ids, Registry
 from tidegauge.engine.results import Alert, Results
-from tidegauge.engine.scheduling import tasks
-from tidegauge.engine.stream import Accept, Batch, Downtime, Entry, Forget, Reconfigure, Register, Tick
-from tidegauge.engine.vocabulary import Outcome, Phase, Reason, Refusal
+from tidegauge.engine.settling import pause, rerouted, settle
+from tidegauge.engine.stream import Accept, Batch, Downtime, Entry, Flush, Forget, Maintain, Reconfigure, Register, Tick
+from tidegauge.engine.upstream import Upstream
+from tidegauge.engine.vocabulary import Outcome, Phase, Refusal
 from tidegauge.forecasters.base import BAND
 from tidegauge.series import Series
-
-THREADED_SAMPLES = 4096  # below this, waking a thread costs more than it saves
+from tidegauge.times import HOUR
 
 
 class Engine:
     """Only one thread at a time may use an engine."""
 
     def __init__(self, config: Config | None = None, *, details: bool = False, threads: int = 1) -> None:
-        self.config = config or Config()
-        self.registry = Registry(self.config)
-        self.clock = 0
-        """The time of the last tick."""
-        self.judged = 0
-        self.refusals = np.zeros(len(Refusal), np.int64)
-        self._downtime = (0, 0)
-        self._details = details
-        self._pool = ThreadPoolExecutor(threads, "engine") if threads > 1 else None
+        self.registry = Registry(config or Config())
+        self.upstream = Upstream(self.registry)
+        self.config = self.registry.rulebook.config
+        self.refusals = self.upstream.refusals
+        """Counts of samples, indexed by `Refusal`."""
+        self._judge = Judge(self.registry, details, threads)
+        self._has_limits = _has_limits(self.config)
+
+    def apply(self, entry: Entry, position: int | None = None) -> Results:
+        """The only way to change the engine. Positions rise, by default by one."""
+        self.registry.position = self.position + 1 if position is None else position
+        results = self._apply(entry)
+        if len(results.alerts) > 1:
+            results.alerts.sort(key=_alert_order)
+        return results
+
+    def register(self, series: Sequence[Series]) -> Ids:
+        return self.apply(Register(series)).ids
 
     @property
     def position(self) -> int:
         """That of the last entry applied."""
         return self.registry.position
 
-    def apply(self, entry: Entry, position: int | None = None) -> Results:
-        """The only way to change the engine. Positions rise, by default by one."""
-        self.registry.position = self.position + 1 if position is None else position
-        match entry:
-            case Batch():
-                return self._judge(entry)
-            case Register(series):
-                return Results(ids=self.registry.add(series, self.clock))
-            case Tick(now):
-                return self._tick(now)
-            case Downtime(until):
-                if 0 < self.clock < until:
-                    self.registry.preparation["heard_at"][self.registry.ids()] += until - self.clock
-                    self._downtime, self.clock = (self.clock, until), until
-                return Results()
-            case Forget(ids):
-                return self._forget(ids, [])
-            case Accept(ids):
-                located = ((self.registry.blocks[n], rows) for n, rows, _ in self.registry.locate(ids))
-                return Results(alerts=self._alerts(b.accept(rows) for b, rows in located if self.registry.awaits(b)))
-            case Reconfigure(config):
-                self.config = config
-                self.registry.reconfigure(config)
-        return Results()
+    @property
+    def clock(self) -> int:
+        """The time of the last tick."""
+        return self.upstream.clock
 
-    def last_times(self, ids: NDArray[np.int32]) -> NDArray[np.int64]:
-        """The time of each series' newest sample, or 0."""
-        return np.where(ids >= 0, self.registry.preparation["last_at"][np.maximum(ids, 0)], 0)
+    @property
+    def judged(self) -> int:
+        """How many samples went to the models, or into a bucket or a mean."""
+        return self.upstream.judged
 
-    def register(self, series: Sequence[Series]) -> NDArray[np.int32]:
-        return self.apply(Register(series)).ids
+    @property
+    def filled(self) -> int:
+        """How many missing values were replaced by the `missing` policy."""
+        return self.upstream.filled
 
     @property
     def refused(self) -> dict[str, int]:
@@ -81,89 +77,171 @@ class Engine:
 
     def latest(self) -> NDArray[Any]:
         """A copy of the newest `ROW` of every series. Its time is 0 for a series that has had no sample judged."""
-        rows = [block.arrays["latest"][block.ids >= 0] for block in self.registry.blocks.values()]
-        return np.concatenate([np.empty(0, ROW), *rows], dtype=ROW)
+        rows = [block.arrays["latest"].compress(block.ids >= 0) for block in self.registry.blocks.values()]
+        return joined([np.empty(0, ROW), *rows])
 
     def alerts(self) -> list[Alert]:
         """The alerts that are firing."""
-        states = (block.arrays["alert"] for block in self.registry.blocks.values())
-        return self._alerts(state[state["phase"] == Phase.FIRING] for state in states)
+        registry = self.registry
+        alerts = registry.watches.firing()
+        alerts += [source.alert(registry.rulebook) for source in registry.sources if source.started_at]
+        for block in registry.blocks.values():
+            states = block.arrays["alert"]
+            alerts += anomalies(registry, states[states["phase"] == Phase.FIRING]) + limits.firing(registry, block)
+        return sorted(alerts, key=_alert_order)
 
-    def steps(self, ids: NDArray[np.int32]) -> NDArray[np.int64]:
+    def steps(self, ids: Ids) -> NDArray[np.int64]:
         """Each series' usual time between samples, or 0 while that is unknown."""
         return self.registry.preparation["step"][ids]
 
+    def last_times(self, ids: Ids) -> NDArray[np.int64]:
+        """The time of the newest sample under each id that `Register` gave, or 0."""
+        states, times = self.registry.preparation, np.zeros(len(ids), np.int64)
+        known = ids[ids >= 0]
+        times[ids >= 0] = states["last_at"][np.where(states["role"][known] == ALIAS, states["target"][known], known)]
+        return times
+
     def rates(self) -> list[Series]:
         """The series that are judged as rates per second."""
-        return [self.registry.series[i] for i in np.flatnonzero(self.registry.preparation["kind"] != GAUGE).tolist()]
+        states = self.registry.preparation
+        possible = np.flatnonzero((states["role"] == TARGET) | ((states["role"] == PLAIN) & (states["kind"] != GAUGE)))
+        return [self.registry.series[one] for one in possible.tolist() if self.is_rate(one)]
 
-    def forecast(self, ids: NDArray[np.int32], times: NDArray[np.int64], model: str | None = None) -> NDArray[Any]:
+    def is_rate(self, series_id: int) -> bool:
+        state = self.registry.preparation[series_id]
+        if state["role"] != TARGET:
+            return state["kind"] in (COUNTER, PRESUMED_COUNTER, DELTA)
+        buckets = self.registry.buckets.records[state["buckets"]]
+        return bool(
+            buckets["rates"] and buckets["function"] != COUNT and (buckets["spans"] or buckets["function"] != SUM)
+        )
+
+    def collisions(self) -> dict[Series, int]:
+        """The series that several inputs became when labels were dropped, with how many samples that cost."""
+        counts = self.registry.preparation["collisions"]
+        return {self.registry.name(one): int(counts[one]) for one in np.flatnonzero(counts).tolist()}
+
+    def forecast(self, ids: Ids, times: NDArray[np.int64], model: str | None = None) -> NDArray[Any]:
         """A `BAND` for each series (rows) and each of its ascending future times (columns)."""
-        bands = np.empty(times.shape, BAND)
+        bands = np.full(times.shape, np.array((np.nan,) * 3, BAND))
         for number, rows, places in self.registry.locate(ids):
             bands[places] = project(self.registry.blocks[number], rows, self.steps(ids[places]), times[places], model)
         return bands
 
-    def _judge(self, batch: Batch) -> Results:
-        registry = self.registry
-        samples = np.empty(len(batch), SAMPLE)
-        columns = batch.ids, batch.times, batch.values
-        samples = samples[: prepare(registry.preparation, *columns, self.clock, self._downtime, samples, self.refusals)]
-        self.judged += len(samples)
+    def time_to_limit(self, ids: Ids) -> NDArray[np.float64]:
+        """Seconds as of the last check: NaN with no limit or no forecast yet, and infinite when it is not in sight."""
+        seconds = np.full(len(ids), np.nan)
+        for number, rows, places in self.registry.locate(ids) if self._has_limits else ():
+            states = self.registry.blocks[number].arrays["limit"]
+            seconds[places] = np.where(states["checked_at"][rows], states["remaining"][rows], np.nan)
+        return seconds
 
-        rows = np.empty(len(samples), ROW)
-        details = np.full((len(samples) if self._details else 0, len(DETAIL_COLUMNS)), np.nan)
-        each = self._pool.map if self._pool and len(samples) >= THREADED_SAMPLES else map
-        work = list(tasks(samples, registry.block_of, max(registry.blocks, default=0) + 1))
-        due = [task for task in work if registry.awaits(registry.blocks[task[0]])]
-        events = each(
-            lambda task: registry.blocks[task[0]].judge(samples, task[1], registry.row_of, rows, details),
-            due,
-        )
-        alerts = self._alerts(events)
-        if len(due) < len(work):
-            judged = np.sort(np.concatenate([np.empty(0, np.int32), *(task[1] for task in due)]))
-            rows, details = rows[judged], details[judged] if self._details else details
-        return Results(rows, dict(zip(DETAIL_COLUMNS, details.T, strict=True)) if self._details else {}, alerts)
+    def _apply(self, entry: Entry) -> Results:
+        registry = self.registry
+        match entry:
+            case Batch():
+                samples, alerts = self.upstream.take(entry)
+                results = self._judge(samples, self._has_limits)
+                results.alerts += alerts
+                if registry.retired:
+                    registry.reuse_retired()
+                return results
+            case Register(series):
+                return self._register(series)
+            case Tick(now):
+                return self._tick(now)
+            case Flush():
+                return self._judge(self.upstream.close_buckets(flush=True), self._has_limits)
+            case Downtime(until):
+                if 0 < self.clock < until:
+                    self.upstream.excuse_until(until)
+                return Results()
+            case Forget(ids):
+                return self._forget(ids)
+            case Accept(ids):
+                events = (block.accept(rows) for block, rows in self._awaiting(ids))
+                return Results(alerts=[alert for some in events for alert in anomalies(registry, some)])
+            case Maintain(selector):
+                chosen = pause(registry, entry, [*registry.series, *registry.members])
+                registry.maintenance = [*(one for one in registry.maintenance if one.selector != selector), entry]
+                return Results(ids=chosen)
+            case Reconfigure(config):
+                return self._reconfigure(config)
+
+    def _register(self, series: Sequence[Series]) -> Results:
+        results = Results()
+        while True:
+            results.ids, unwanted = self.registry.add(series)
+            settle(self.registry, self.clock)
+            if not len(unwanted):
+                return results
+            self._remove(unwanted, results, retire=True)
 
     def _tick(self, now: int) -> Results:
-        self.clock = max(self.clock, now)
-        registry, ids = self.registry, self.registry.ids()
-        heard_at = registry.preparation["heard_at"]
-        events = [
-            block.resolve_silent(self.clock - heard_at[block.ids])
-            for block in registry.blocks.values()
-            if registry.awaits(block)
-        ]
-        expired = np.empty(len(ids), np.bool_)
-        find_expired(registry.preparation, ids, self.clock, expired)
-        return self._forget(ids[expired], events)
+        registry, states = self.registry, self.registry.preparation
+        self.upstream.clock = clock = max(self.clock, now)
+        registry.reuse_retired()
+        registry.maintenance = [window for window in registry.maintenance if window.end > clock - HOUR]
+        results = self._judge(self.upstream.close_buckets(flush=False), self._has_limits)
 
-    def _forget(self, ids: NDArray[np.int32], events: list[NDArray[Any]]) -> Results:
+        silences, expired = np.empty(len(states), np.int64), np.empty(len(states), np.bool_)
+        heard = np.zeros((len(registry.sources), 2), np.int64)
+        survey(states, clock, silences, expired, heard)
+        for block in filter(registry.awaits, registry.blocks.values()):
+            results.alerts += anomalies(registry, block.resolve_silent(silences[block.ids]))
+            if self._has_limits and len(rows := np.flatnonzero(block.arrays["limit"]["firing"])):
+                own_time = states["last_at"][block.ids[rows]] + silences[block.ids[rows]]
+                results.alerts += limits.resolve_silent(registry, block, rows, own_time)
+            block.give_back()
+        for source, (heard_at, step) in zip(registry.sources, heard.tolist(), strict=True):
+            results.alerts += source.tick(registry.rulebook, clock, heard_at, step)
+        if registry.watches:
+            results.alerts += registry.watches.tick(clock, states["watch"])
+        expired[results.rows["id"]] = False  # its rows must be named first, so it goes with the next tick
+        if expired.any():
+            self._remove(np.flatnonzero(expired).astype(np.int32), results)
+        return results
+
+    def _forget(self, ids: Ids) -> Results:
+        """Unlike expiry, this also ends the absence watches that no other series reports to."""
+        registry, results = self.registry, Results()
+        watches = registry.preparation["watch"][registry.with_dependants(ids)]
+        self._remove(ids, results)
+        if len(deserted := np.setdiff1d(watches[watches > 0], registry.preparation["watch"])):
+            results.alerts += registry.watches.end(deserted, self.clock)
+        return results
+
+    def _reconfigure(self, config: Config) -> Results:
+        registry, results = self.registry, Results()
+        rulebook, routes, changed = rerouted(registry, config)
+        self._remove(changed, results)
+        for block, rows in self._awaiting(registry.ids()) if self._has_limits else ():
+            unlimited = [routes[one].plan.settings.limit is None for one in block.ids[rows].tolist()]
+            results.alerts += limits.resolve(registry, block, rows[unlimited])
+        self.config, self._has_limits, registry.rulebook = config, _has_limits(config), rulebook
+        results.alerts += registry.watches.follow(rulebook, registry.limit, self.clock)
+        gone = set(results.forgotten.tolist())
+        registry.unsettled = {one: route for one, route in routes.items() if one not in gone}
+        settle(registry, self.clock)
+        return results
+
+    def _remove(self, ids: Ids, results: Results, retire: bool = False) -> None:
+        ids = self.registry.with_dependants(ids)
+        for block, rows in self._awaiting(ids):
+            results.alerts += anomalies(self.registry, block.resolve(rows, Outcome.VANISHED))
+            results.alerts += limits.resolve(self.registry, block, rows) if self._has_limits else []
+        self.registry.remove(ids, retire)
+        results.forgotten = np.concatenate([results.forgotten, ids])
+
+    def _awaiting(self, ids: Ids) -> Iterator[tuple[Block, Ids]]:
         for number, rows, _ in self.registry.locate(ids):
-            if self.registry.awaits(self.registry.blocks[number]):
-                events.append(self.registry.blocks[number].resolve(rows, Outcome.VANISHED))
-        alerts = self._alerts(events)
-        self.registry.remove(ids)
-        return Results(alerts=alerts, forgotten=ids)
+            if self.registry.awaits(block := self.registry.blocks[number]):
+                yield block, rows
 
-    def _alerts(self, events: Iterable[NDArray[Any]]) -> list[Alert]:
-        alerts = [
-            Alert(
-                self.registry.series[event["id"]],
-                self.registry.settings[event["id"]],
-                int(event["started_at"]),
-                Reason(event["reason"]),
-                float(event["value"]),
-                float(event["expected"]),
-                float(event["lower"]),
-                float(event["upper"]),
-                float(event["score"]),
-                float(event["peak_score"]),
-                ended_at=int(event["ended_at"]) if event["outcome"] else None,
-                outcome=Outcome(event["outcome"]),
-            )
-            for some in events
-            for event in some
-        ]
-        return sorted(alerts, key=lambda alert: (alert.ended_at or alert.started_at, str(alert.series)))
+
+def _has_limits(config: Config) -> bool:
+    return any(rule.limit is not None for rule in config.rules)
+
+
+def _alert_order(alert: Alert) -> tuple[int, str, str, int]:
+    return alert.ended_at or alert.started_at, str(alert.series), alert.name, alert.started_at

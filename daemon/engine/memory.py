@@ -52,3 +52,8 @@ def converted(stored: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
         if dtype[name].shape == stored.dtype[name].shape:
             result[name] = stored[name]
     return result
+
+
+def joined(arrays: list[NDArray[Any]]) -> NDArray[Any]:
+    """Records end to end, with their padding kept, since kernels are compiled for one layout."""
+    return np.concatenate([as_bytes(array) for array in arrays]).reshape(-1).view(arrays[0].dtype)

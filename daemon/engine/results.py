@@ -1,5 +1,6 @@
 """What the engine yields."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +12,9 @@ from tidegauge.engine.records import ROW
 from tidegauge.engine.vocabulary import Outcome, Reason
 from tidegauge.series import Series
 
+ANOMALY, ABSENT, LIMIT = "TidegaugeAnomaly", "TidegaugeAbsent", "TidegaugeLimit"
+_NO_ROWS, _NO_IDS = np.empty(0, ROW), np.empty(0, np.int32)
+
 
 @dataclass(frozen=True)
 class Alert:
@@ -20,28 +24,33 @@ class Alert:
     settings: Settings
     started_at: int
     reason: Reason
-    value: float
-    expected: float
-    lower: float
-    upper: float
-    score: float
-    peak_score: float
+    value: float = math.nan
+    expected: float = math.nan
+    lower: float = math.nan
+    upper: float = math.nan
+    score: float = math.nan
+    peak_score: float = math.nan
     ended_at: int | None = None
     outcome: Outcome = Outcome.NONE
-    name: str = "TidegaugeAnomaly"
+    name: str = ANOMALY
+    last_seen_at: int | None = None
+    """Of an absence alert: when a real value last came. Its other figures are NaN."""
+    limit: float | None = None
+    """Of a limit alert, whose `value` is the latest one and whose range and scores are NaN."""
+    reaches_limit_at: int | None = None
 
 
 @dataclass
 class Results:
     """What one entry of the stream led to."""
 
-    rows: NDArray[Any] = field(default_factory=lambda: np.empty(0, ROW))
-    """One `ROW` for each sample judged, in the order of the input."""
+    rows: NDArray[Any] = field(default_factory=lambda: _NO_ROWS)
+    """One `ROW` for each sample judged, in the order of the input, and then one for each mean and closed bucket."""
     details: dict[str, NDArray[np.float64]] = field(default_factory=dict)
     """Each model's own forecast or score for those rows, when the engine was asked for them."""
     alerts: list[Alert] = field(default_factory=list)
     """Alerts that fired or resolved, in time order."""
-    ids: NDArray[np.int32] = field(default_factory=lambda: np.empty(0, np.int32))
+    ids: NDArray[np.int32] = field(default_factory=lambda: _NO_IDS)
     """The ids that a `Register` gave, with a negated `Refusal` for each series refused."""
-    forgotten: NDArray[np.int32] = field(default_factory=lambda: np.empty(0, np.int32))
+    forgotten: NDArray[np.int32] = field(default_factory=lambda: _NO_IDS)
     """Ids that no longer stand for their series."""

@@ -1,6 +1,5 @@
 """Split a batch into tasks that share no series, so that they can run in any order or at once."""
 
-from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -11,38 +10,66 @@ from tidegauge.compiler import kernel
 
 TASK_SAMPLES = 32_768
 
+Places = NDArray[np.int32]
 
-def tasks(samples: NDArray[Any], block_of: NDArray[np.int32], blocks: int) -> Iterator[tuple[int, NDArray[np.int32]]]:
+
+def tasks(samples: NDArray[Any], block_of: NDArray[np.int32], blocks: int) -> list[tuple[int, Places]]:
     """Each task is a block's number and the places of some samples in it. A series' samples keep their order."""
-    ids, order = samples["id"], np.arange(len(samples), dtype=np.int32)
-    # With several samples a series, taking them series by series keeps its state in the processor's cache.
-    by_series = len(samples) >= 2 * len(block_of)
-    if by_series:
-        order, _ = _counting_sort(order, ids, np.arange(len(block_of), dtype=np.int32), len(block_of))
-    order, ends = _counting_sort(order, ids, block_of, blocks)
-    for number, (first, end) in enumerate(pairwise([0, *ends.tolist()])):
-        places = order[first:end]
-        if by_series and len(places) > TASK_SAMPLES:
-            sorted_ids = ids[places]
-            cuts = np.unique(np.searchsorted(sorted_ids, sorted_ids[::TASK_SAMPLES]))
-            yield from ((number, part) for part in np.split(places, cuts[1:]))
-        elif len(places):
-            yield number, places
+    order, ends = _sort(samples, block_of, blocks)
+    work = [(n, order[first:end]) for n, (first, end) in enumerate(pairwise([0, *ends.tolist()])) if first < end]
+    if len(samples) < max(TASK_SAMPLES, 2 * len(block_of)):
+        return work
+    return [(number, part) for number, places in work for part in _split(samples["id"][places], places)]
+
+
+def rounds(samples: NDArray[Any], order: Places, row_of: NDArray[np.int32], flag: int) -> list[Places]:
+    """Split a task so that a sample with this flag is the last of its series in its part."""
+    order, ends = _by_round(samples, order, row_of, flag)
+    return [order[first:end] for first, end in pairwise([0, *ends.tolist()]) if first < end]
+
+
+def _split(sorted_ids: NDArray[np.int32], places: Places) -> list[Places]:
+    return np.split(places, np.unique(np.searchsorted(sorted_ids, sorted_ids[::TASK_SAMPLES]))[1:])
 
 
 @kernel
-def _counting_sort(
-    order: NDArray[np.int32], ids: NDArray[np.int32], key_of: NDArray[np.int32], keys: int
-) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-    """`order`, sorted stably by the key of each id, and where each key ends."""
-    ends = np.zeros(keys + 1, np.int64)
+def _sort(samples: NDArray[Any], block_of: NDArray[np.int32], blocks: int) -> tuple[Places, NDArray[np.int64]]:
+    order, keys = np.empty(len(samples), np.int32), np.empty(len(samples), np.int32)
+    for i in range(len(samples)):
+        order[i], keys[i] = i, samples[i].id
+    # With several samples a series, taking them series by series keeps its state in the processor's cache.
+    if len(samples) >= 2 * len(block_of):
+        order, _ = _counting_sort(order, keys, len(block_of))
+    for i in range(len(samples)):
+        keys[i] = block_of[samples[order[i]].id]
+    return _counting_sort(order, keys, blocks)
+
+
+@kernel
+def _by_round(
+    samples: NDArray[Any], order: Places, row_of: NDArray[np.int32], flag: int
+) -> tuple[Places, NDArray[np.int64]]:
+    keys, rows = np.empty(len(order), np.int32), 0
     for place in order:
-        ends[key_of[ids[place]] + 1] += 1
-    for key in range(keys):
+        rows = max(rows, row_of[samples[place].id] + 1)
+    flagged = np.zeros(rows, np.int32)
+    for i in range(len(order)):
+        row = row_of[samples[order[i]].id]
+        keys[i] = flagged[row]
+        flagged[row] += samples[order[i]].flags & flag != 0
+    return _counting_sort(order, keys, int(flagged.max()) + 1)
+
+
+@kernel
+def _counting_sort(order: Places, keys: NDArray[np.int32], count: int) -> tuple[Places, NDArray[np.int64]]:
+    """`order`, sorted stably by the key beside each place, and where each key ends."""
+    ends = np.zeros(count + 1, np.int64)
+    for key in keys:
+        ends[key + 1] += 1
+    for key in range(count):
         ends[key + 1] += ends[key]
     result = np.empty_like(order)
-    for place in order:
-        key = key_of[ids[place]]
-        result[ends[key]] = place
-        ends[key] += 1
-    return result, ends[:keys]
+    for i in range(len(order)):
+        result[ends[keys[i]]] = order[i]
+        ends[keys[i]] += 1
+    return result, ends[:count]

@@ -1,42 +1,49 @@
-"""Which settings apply to a series, and what they mean for its models and thresholds."""
+"""How rules add up to a series' settings, and what those mean for its models and thresholds."""
 
 import json
+import math
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from tidegauge.config import Config
-from tidegauge.config.rules import Settings
+from tidegauge.config.models import Choice
+from tidegauge.config.rules import Limit, Rule, Settings
 from tidegauge.detectors import DETECTORS, Detector
 from tidegauge.engine.records import NO_DROP, NO_SURGE
 from tidegauge.engine.verdict import FEATURES
 from tidegauge.forecasters import FORECASTERS, Forecaster
-from tidegauge.series import FORWARDED_SOURCES, Series
 
 DEFAULT_FORECASTERS = ("ses", "holt", "holt_winters", "ar", "outlook")
 DEFAULT_DETECTORS = ("mad", "iqr", "lof", "isolation_forest")
 
+_FORECASTERS: Choice = {name: {} for name in DEFAULT_FORECASTERS if name in FORECASTERS}
+_DETECTORS: Choice = {name: {} for name in DEFAULT_DETECTORS}
+_DEFAULTS = Settings.model_construct()
 
-class Rulebook:
-    def __init__(self, config: Config) -> None:
-        self._config = config
-        self._combined: dict[tuple[tuple[int, ...], bool], Settings] = {}
 
-    def settings(self, series: Series) -> Settings:
-        """Series that match the same rules share one object, in which nothing is left to a default of None."""
-        rules = self._config.rules
-        matched = tuple(i for i, rule in enumerate(rules) if not rule.match or rule.match.matches(series))
-        key = matched, series.source not in FORWARDED_SOURCES
-        if key not in self._combined:
-            keys: dict[str, Any] = {
-                "timezone": self._config.timezone,
-                "notify": key[1],
-                "forecasters": {name: {} for name in DEFAULT_FORECASTERS if name in FORECASTERS},
-                "detectors": {name: {} for name in DEFAULT_DETECTORS if name in DETECTORS},
-            }
-            for i in matched:
-                keys |= {name: getattr(rules[i], name) for name in rules[i].model_fields_set - {"match"}}
-            self._combined[key] = Settings().model_copy(update=keys)
-        return self._combined[key]
+def combined(rules: Iterable[Rule], timezone: str, notify: bool) -> Settings:
+    """What these rules add up to. The time zone, `notify` and the models are never left as None."""
+    keys: dict[str, Any] = {}
+    for rule in rules:
+        for name in rule.model_fields_set - {"match"}:
+            value = getattr(rule, name)
+            if name in ("labels", "annotations", "maintenance") and name in keys:
+                value = keys[name] + value if name == "maintenance" else keys[name] | value
+            keys[name] = value
+        if "absent_after" in rule.model_fields_set:
+            keys["by"] = rule.by
+    defaults = {"timezone": timezone, "notify": notify, "forecasters": _FORECASTERS, "detectors": _DETECTORS}
+    return _DEFAULTS.model_copy(update=keys | {name: one for name, one in defaults.items() if keys.get(name) is None})
+
+
+def limit_of(settings: Settings) -> tuple[float, int]:
+    """The limit, and 1 for a ceiling or -1 for a floor."""
+    limit = settings.limit
+    if limit is None:
+        return math.nan, 0
+    if isinstance(limit, Limit):
+        return (limit.above, 1) if limit.above is not None else (limit.below or 0.0, -1)
+    return limit, {"up": 1, "down": -1, "both": 1 if limit > 0 else -1}[settings.direction]
 
 
 @dataclass(frozen=True)
@@ -53,15 +60,19 @@ class Layout:
 
     def models(self) -> tuple[list[Forecaster], list[Detector]]:
         return (
-            [FORECASTERS[name].for_engine(**keys) for name, keys in json.loads(self.forecasters).items()],
-            [DETECTORS[name].for_engine(FEATURES, **keys) for name, keys in json.loads(self.detectors).items()],
+            [FORECASTERS[name].for_engine(**keys) for name, keys in _known(self.forecasters, FORECASTERS)],
+            [DETECTORS[name].for_engine(FEATURES, **keys) for name, keys in _known(self.detectors, DETECTORS)],
         )
 
 
-def thresholds(series: Series, settings: Settings) -> tuple[Any, ...]:
-    """One `THRESHOLDS` record."""
+def _known(choice: str, models: Container[str]) -> list[tuple[str, dict[str, Any]]]:
+    """A snapshot may name a model that this version no longer has."""
+    return [(name, keys) for name, keys in json.loads(choice).items() if name in models]
+
+
+def thresholds(settings: Settings) -> tuple[Any, ...]:
+    """One `THRESHOLDS` record, after its seed."""
     return (
-        series.stable_hash(),
         settings.sensitivity,
         settings.min_deviation,
         settings.min_relative_deviation,
@@ -70,3 +81,9 @@ def thresholds(series: Series, settings: Settings) -> tuple[Any, ...]:
         {"both": 0, "up": NO_DROP, "down": NO_SURGE}[settings.direction],
         settings.verdict == "vote",
     )
+
+
+def __getattr__(name: str) -> Any:
+    if name != "Rulebook":
+        raise AttributeError(name)
+    return __import__("tidegauge.engine.rulebook", fromlist=[name]).Rulebook

@@ -15,11 +15,21 @@ from tidegauge.config import Config
 from tidegauge.engine.block import Block
 from tidegauge.engine.codec import decode_series, encode_series, engine_keys
 from tidegauge.engine.engine import Engine
+from tidegauge.engine.inputs import FREE, RETIRED
+from tidegauge.engine.memory import converted, copied
+from tidegauge.engine.quiet_sources import Source
+from tidegauge.engine.registry import Registry
 from tidegauge.engine.settings import Layout
+from tidegauge.engine.settling import link
+from tidegauge.engine.stream import Maintain
 from tidegauge.engine.vocabulary import Refusal
+from tidegauge.series import Series
 
 Arrays = dict[str, NDArray[Any]]
 
+_ARRAYS = "block_of", "row_of", "preparation"
+_TABLES = "buckets", "pairs", "watches"
+_COUNTS = "clock", "resumed_at", "judged", "filled"
 SERIES_PER_LINE = 1000  # encoding one line holds the interpreter's lock
 
 
@@ -36,17 +46,19 @@ class Snapshot:
         self.position = engine.position
         self.blocks = sorted(self._blocks)
         self._config = engine.config
-        meta, self._arrays, self._series = registry.export()
+        self._arrays = {name: copied(getattr(registry, name)) for name in _ARRAYS}
+        self._arrays |= {name: copied(getattr(registry, name).records) for name in _TABLES}
+        self._series = {name: dict(by_id) for name, by_id in _named(registry).items()}
         self._meta = {
             "position": engine.position,
-            "clock": engine.clock,
-            "judged": engine.judged,
+            **{name: int(getattr(engine.upstream, name)) for name in _COUNTS},
             "refused": engine.refused,
+            "sources": [asdict(source) for source in registry.sources],
+            "maintenance": [asdict(window) for window in registry.maintenance],
             "blocks": [
                 {"number": number, "rows": len(block.ids), "layout": asdict(block.layout)}
                 for number, block in self._blocks.items()
             ],
-            **meta,
         }
 
     def head(self) -> tuple[dict[str, Any], Arrays]:
@@ -77,17 +89,36 @@ def restore(config: Config, meta: dict[str, Any], arrays: Arrays, *, details: bo
     sections = {"timezone": saved.timezone, "series": saved.series, "rules": saved.rules, "limits": limits}
     engine = Engine(config.model_copy(update=sections), details=details, threads=threads)
     registry = engine.registry
-    registry.position, engine.clock, engine.judged = meta["position"], meta["clock"], meta["judged"]
-    engine.refusals[:] = [meta["refused"].get(reason.word, 0) for reason in Refusal]
-
-    series = {}
-    for name in (name.removesuffix("_names") for name in arrays if name.endswith("_names")):
-        names = [one for line in arrays[f"{name}_names"].tobytes().splitlines() for one in decode_series(line)]
-        series[name] = dict(zip(arrays[f"{name}_ids"].tolist(), names, strict=True))
-    registry.load(meta, arrays, series)
+    registry.position = meta["position"]
+    for name in _COUNTS:
+        setattr(engine.upstream, name, meta[name])
+    engine.upstream.refusals[:] = [meta["refused"].get(reason.word, 0) for reason in Refusal]
+    _restore_registry(registry, meta, arrays)
 
     registry.blocks = {one["number"]: Block(Layout(**one["layout"]), one["rows"]) for one in meta["blocks"]}
     ids = registry.ids()
     for number, rows, places in registry.locate(ids):
         registry.blocks[number].ids[rows] = ids[places]
     return engine
+
+
+def _restore_registry(registry: Registry, meta: dict[str, Any], arrays: Arrays) -> None:
+    for name in _ARRAYS:
+        setattr(registry, name, converted(arrays[name], getattr(registry, name).dtype))
+    for name in _TABLES:
+        getattr(registry, name).load(arrays[name])
+    for name, by_id in _named(registry).items():
+        series = [one for line in arrays[f"{name}_names"].tobytes().splitlines() for one in decode_series(line)]
+        by_id.update(zip(arrays[f"{name}_ids"].tolist(), series, strict=True))
+    registry.id_of = {series: one for one, series in registry.series.items()}
+    registry.member_id_of = {series: one for one, series in registry.members.items()}
+    roles = registry.preparation["role"]
+    registry.free, registry.retired = (np.flatnonzero(roles == role).tolist() for role in (FREE, RETIRED))
+    registry.sources = [Source(**source) for source in meta["sources"]]
+    registry.maintenance = [Maintain(**window) for window in meta["maintenance"]]
+    registry.watches.follow(registry.rulebook, registry.limit, meta["clock"])
+    link(registry, {one: registry.route(one) for one in sorted([*registry.series, *registry.members])})
+
+
+def _named(registry: Registry) -> dict[str, dict[int, Series]]:
+    return {"series": registry.series, "member": registry.members, "watch": registry.watches.founders}

@@ -37,3 +37,8 @@ def _changes(zone: str, span: int) -> list[tuple[int, int]]:
             at = next(at for at in range(day, day + DAY + 1, 15 * MINUTE) if offset(at) != changes[-1][1])
             changes.append((at, offset(at)))
     return changes
+
+
+def instants(zone: str, wall_times: NDArray[np.int64]) -> NDArray[np.int64]:
+    """When the zone's wall clock shows these times."""
+    return wall_times - offsets(zone, wall_times - offsets(zone, wall_times))

@@ -31,7 +31,8 @@ def config(*rules, **keys):
 
 
 def noise(count, seed=0, level=100.0):
-    return level + np.random.default_rng(seed).normal(size=count)
+    """Bounded, so that it has no outliers of its own."""
+    return level + np.random.default_rng(seed).uniform(-2, 2, count)
 
 
 def every(step, name, values, first=0):
@@ -122,7 +123,7 @@ class Run:
     def watched(self):
         return sorted(map(str, self.engine.registry.series.values()))
 
-    def events(self, name="TidegaugeAnomaly"):
+    def events(self, name="TidegaugeAnomaly", since=0):
         """Of alerts with this name: (series, start, end or None, outcome), in seconds after START."""
         return [
             (
@@ -132,7 +133,7 @@ class Run:
                 alert.outcome.word,
             )
             for alert in self.alerts
-            if alert.name == name
+            if alert.name == name and alert.started_at >= at(since)
         ]
 
     def outcome(self):

@@ -1,0 +1,70 @@
+"""Run prepared samples through their blocks."""
+
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidegauge.engine import limits
+from tidegauge.engine.block import DETAIL_COLUMNS
+from tidegauge.engine.inputs import CHECK_LIMIT
+from tidegauge.engine.records import ROW
+from tidegauge.engine.registry import Registry
+from tidegauge.engine.results import Alert, Results
+from tidegauge.engine.scheduling import rounds, tasks
+from tidegauge.engine.vocabulary import Outcome, Reason
+
+THREADED_SAMPLES = 4096  # below this, waking a thread costs more than it saves
+
+_NO_DETAILS = np.empty((0, len(DETAIL_COLUMNS)))
+
+
+class Judge:
+    def __init__(self, registry: Registry, details: bool, threads: int) -> None:
+        self._registry, self._details = registry, details
+        self._pool = ThreadPoolExecutor(threads, "engine") if threads > 1 else None
+
+    def __call__(self, samples: NDArray[Any], has_limits: bool) -> Results:
+        registry, blocks = self._registry, self._registry.blocks
+        rows = np.empty(len(samples), ROW)
+        details = np.full((len(samples), len(DETAIL_COLUMNS)), np.nan) if self._details else _NO_DETAILS
+        work = tasks(samples, registry.block_of, max(blocks, default=0) + 1)
+        due = [task for task in work if registry.awaits(blocks[task[0]])]
+
+        def run(task: tuple[int, NDArray[np.int32]]) -> list[Alert]:
+            block, order, alerts = blocks[task[0]], task[1], []
+            for part in rounds(samples, order, registry.row_of, CHECK_LIMIT) if has_limits else [order]:
+                if len(events := block.judge(samples, part, registry.row_of, rows, details)):
+                    alerts += anomalies(registry, events)
+                if has_limits and len(checked := part[samples["flags"][part] & CHECK_LIMIT != 0]):
+                    alerts += limits.check(registry, block, samples[checked])
+            return alerts
+
+        each = self._pool.map if self._pool and len(samples) >= THREADED_SAMPLES else map
+        alerts = [alert for some in each(run, due) for alert in some]
+        if len(due) < len(work):
+            judged = np.sort(np.concatenate([np.empty(0, np.int32), *(task[1] for task in due)]))
+            rows, details = rows[judged], details[judged] if self._details else details
+        return Results(rows, dict(zip(DETAIL_COLUMNS, details.T, strict=True)) if self._details else {}, alerts)
+
+
+def anomalies(registry: Registry, events: Iterable[Any]) -> list[Alert]:
+    return [
+        Alert(
+            registry.series[event["id"]],
+            registry.settings[event["id"]],
+            int(event["started_at"]),
+            Reason(event["reason"]),
+            float(event["value"]),
+            float(event["expected"]),
+            float(event["lower"]),
+            float(event["upper"]),
+            float(event["score"]),
+            float(event["peak_score"]),
+            ended_at=int(event["ended_at"]) if event["outcome"] else None,
+            outcome=Outcome(event["outcome"]),
+        )
+        for event in events
+    ]

@@ -1,0 +1,54 @@
+"""One alert when a whole source goes quiet. It goes by the engine's clock, so a backlog or a backfill is no silence."""
+
+from dataclasses import dataclass, field, replace
+
+from tidegauge.engine.absence import GIVE_UP_AFTER
+from tidegauge.engine.results import ABSENT, Alert
+from tidegauge.engine.rulebook import Rulebook
+from tidegauge.engine.vocabulary import Outcome, Reason
+from tidegauge.series import Series
+from tidegauge.times import MINUTE
+
+SHORTEST_SILENCE = 5 * MINUTE
+SILENT_STEPS = 5
+
+
+@dataclass
+class Source:
+    name: str
+    heard_at: int = 0
+    step: int = 0
+    started_at: int = 0
+    """Of the alert, while it fires."""
+    lulls: list[int] = field(default_factory=lambda: [0, 0])
+    """The last two long silences. A sender that delivers in bursts has them all the time, and an outage is one."""
+
+    def alert(self, rulebook: Rulebook) -> Alert:
+        series = Series("tidegauge_source", (("source", self.name),))
+        settings = rulebook.settings(series)
+        return Alert(series, settings, self.started_at, Reason.ABSENT, name=ABSENT, last_seen_at=self.heard_at)
+
+    def tick(self, rulebook: Rulebook, clock: int, heard_at: int, step: int) -> list[Alert]:
+        """`heard_at` is 0 when the source has no regular series."""
+        if self.name == "file":
+            return []
+        alerts = []
+        if heard_at > self.heard_at:
+            if self.started_at:
+                alerts.append(self._end(rulebook, clock, Outcome.RECOVERED))
+            if self.heard_at and heard_at - self.heard_at > SHORTEST_SILENCE // 2:
+                self.lulls = [self.lulls[1], heard_at - self.heard_at]
+            self.heard_at, self.step = heard_at, step
+        if self.started_at and clock - self.started_at > GIVE_UP_AFTER:
+            alerts.append(self._end(rulebook, clock, Outcome.VANISHED))
+        elif heard_at and not self.started_at:
+            usual = max(SHORTEST_SILENCE, SILENT_STEPS * self.step, 2 * min(self.lulls))
+            deadline = self.heard_at + (self.alert(rulebook).settings.absent_after or usual)
+            if deadline < clock <= deadline + GIVE_UP_AFTER:
+                self.started_at = deadline
+                alerts.append(self.alert(rulebook))
+        return alerts
+
+    def _end(self, rulebook: Rulebook, at: int, outcome: Outcome) -> Alert:
+        alert, self.started_at = self.alert(rulebook), 0
+        return replace(alert, ended_at=at, outcome=outcome)

@@ -1,0 +1,148 @@
+"""Write the config's word on each series into the arrays that kernels read, so that rules cost nothing per sample."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+
+from tidegauge.config import Config
+from tidegauge.engine.buckets import FUNCTIONS
+from tidegauge.engine.inputs import ALIAS, CONVERTED, COUNTER, DERIVED, MEMBER, PLAIN, PRESUMED_COUNTER, TARGET
+from tidegauge.engine.memory import as_bytes
+from tidegauge.engine.quiet_sources import Source
+from tidegauge.engine.records import RESTART, THRESHOLDS
+from tidegauge.engine.registry import Ids, Registry
+from tidegauge.engine.rulebook import Plan, Route, Rulebook
+from tidegauge.engine.settings import Layout
+from tidegauge.engine.stream import Maintain
+from tidegauge.selector import Selector
+from tidegauge.times import DAY, HOUR, MINUTE
+
+MOST_EMPTY_BUCKETS = 20_160  # in a row: two weeks of minutes
+CHECKS_PER_WARNING = 48
+
+
+def settle(registry: Registry, clock: int) -> None:
+    """Give the unsettled ids their settings, and those with models their rows."""
+    routes, registry.unsettled = registry.unsettled, {}
+    if not routes:
+        return
+    ids, states = np.fromiter(routes, np.int32, len(routes)), registry.preparation
+    new = ids[states["hash"][ids] == 0]
+    states["hash"][new] = [registry.name(one).stable_hash() for one in new.tolist()]
+    states["heard_at"][new], states["owner"][new] = clock, np.where(states["origin"][new] == DERIVED, DERIVED, 0)
+    _declare_kinds(registry, ids, [route.kind for route in routes.values()])
+    link(registry, routes)
+    for window in registry.maintenance:
+        pause(registry, window, new.tolist())
+    _place(registry, {one: route.plan for one, route in routes.items() if one in registry.series})
+
+
+def link(registry: Registry, routes: dict[int, Route]) -> None:
+    """Fill in the fields that follow from the config alone. Some are places in tables that snapshots leave out."""
+    states, ids = registry.preparation, np.fromiter(routes, np.int32, len(routes))
+    sources = {source.name: number for number, source in enumerate(registry.sources)}
+    shared: dict[tuple[Plan, int], tuple[int, ...]] = {}
+    rows = []
+    roles, origins = states["role"][ids].tolist(), states["origin"][ids].tolist()
+    for (one, route), role, origin in zip(routes.items(), roles, origins, strict=True):
+        series, plan = registry.name(one), route.plan
+        if (plan, role) not in shared:
+            shared[plan, role] = _fields(registry.rulebook, plan, role)
+        if series.source not in sources:
+            sources[series.source] = len(registry.sources)
+            registry.sources.append(Source(series.source))
+        if role in (PLAIN, TARGET):
+            registry.settings[one] = plan.settings
+        watched = plan.settings.absent_after and role != ALIAS and origin != DERIVED
+        rows.append(
+            (*shared[plan, role], sources[series.source], (watched and registry.watches.number(series, plan)) or 0)
+        )
+    columns = np.array(rows, np.int64).reshape(-1, 6).T
+    for name, column in zip(("screen", "calendar", "check_every", "lifetime", "source", "watch"), columns, strict=True):
+        states[name][ids] = column
+    for one in ids[states["role"][ids] == TARGET].tolist():
+        _set_up_buckets(registry, one, routes[one])
+
+
+def pause(registry: Registry, window: Maintain, ids: Iterable[int]) -> Ids:
+    """Apply the window to those of these ids that it matches, and return them."""
+    selector = Selector.parse(window.selector)
+    chosen = np.array([one for one in ids if selector.matches(registry.name(one))], np.int32)
+    watches = registry.preparation["watch"][chosen]
+    for records, places in (registry.preparation, chosen), (registry.watches.records, watches[watches > 0]):
+        since, until = records["paused_from"][places], records["paused_until"][places]
+        records["paused_from"][places] = np.where((since < window.start) & (window.start <= until), since, window.start)
+        records["paused_until"][places] = window.end
+    return chosen
+
+
+def rerouted(registry: Registry, config: Config) -> tuple[Rulebook, dict[int, Route], Ids]:
+    """A new config's rulebook and routes, and the ids whose samples would now go elsewhere."""
+    rulebook, states = Rulebook(config), registry.preparation
+    routes = {one: registry.route(one, rulebook) for one in sorted([*registry.series, *registry.members])}
+    changed = [one for one, route in routes.items() if route.destination != registry.route(one).destination]
+    feeding = np.array([one for one in registry.members if states["buckets"][one]], np.int32)
+    leaving = np.isin(feeding, changed)
+    deserted = np.setdiff1d(states["target"][feeding[leaving]], states["target"][feeding[~leaving]])
+    sums = np.array([one for one in changed if one in registry.members and states["pair"][one]], np.int32)
+    means = [states["target"][one] for one in sums.tolist() if not routes[one].mean and not states["buckets"][one]]
+    return rulebook, routes, np.array([*changed, *deserted, *means], np.int32)
+
+
+def _declare_kinds(registry: Registry, ids: Ids, kinds: list[int]) -> None:
+    states, declared = registry.preparation, np.array(kinds, np.uint8)
+    changed = states["declared"][ids] != declared
+    ids, declared = ids[changed], declared[changed]
+    counters = (COUNTER, PRESUMED_COUNTER)
+    same = (states["kind"][ids] == declared) | (np.isin(states["kind"][ids], counters) & np.isin(declared, counters))
+    afresh = ids[~same & (states["seen"][ids] > 0)]
+    states["pending"][afresh], states["based"][afresh] = RESTART | CONVERTED, False
+    states["kind"][ids] = states["declared"][ids] = declared
+
+
+def _fields(rulebook: Rulebook, plan: Plan, role: int) -> tuple[int, int, int, int]:
+    settings, modelled = plan.settings, role in (PLAIN, TARGET)
+    limited = modelled and settings.limit is not None
+    stateless = role == ALIAS or (role == MEMBER and settings.kind == "event")
+    return (
+        rulebook.screen(settings, checks=role != TARGET, fills=modelled),
+        plan.calendar,
+        min(settings.warn_within // CHECKS_PER_WARNING, 15 * MINUTE) if limited else 0,
+        HOUR if stateless else 0,
+    )
+
+
+def _set_up_buckets(registry: Registry, target: int, route: Route) -> None:
+    state, settings = registry.preparation[target], route.plan.settings
+    buckets = registry.buckets.records[state["buckets"]]
+    if new := route.bucketing:
+        buckets["target"], buckets["function"], buckets["step"] = target, FUNCTIONS.index(new.function), new.step
+        buckets["spans"], buckets["zero_when_empty"] = new.spans, new.zero_when_empty
+    step, points = int(buckets["step"]), not buckets["spans"]
+    buckets["allow_late"] = settings.allow_late
+    # An hour's buckets stay on UTC, since the wall clock repeats an hour when it goes back.
+    state["zone"] = registry.rulebook.zone(str(settings.timezone)) if points and step > HOUR else 0
+    if points and (buckets["zero_when_empty"] or settings.missing != "skip"):
+        state["lifetime"] = max(min(14 * DAY, MOST_EMPTY_BUCKETS * step), 20 * step, HOUR)
+
+
+def _place(registry: Registry, plans: dict[int, Plan]) -> None:
+    by_plan: dict[Plan, list[int]] = defaultdict(list)
+    for one, plan in plans.items():
+        by_plan[plan].append(one)
+    by_layout: dict[Layout, list[int]] = defaultdict(list)
+    for plan, some in by_plan.items():
+        by_layout[plan.layout] += some
+    for layout, some in by_layout.items():
+        ids = np.array(sorted(some), np.int32)
+        placed = registry.block_of[ids] >= 0
+        registry.move(ids[placed], layout)
+        registry.place(ids[~placed], layout)
+
+    ids = np.fromiter(plans, np.int32, len(plans))
+    thresholds = np.array([(0, *plan.thresholds) for plan in plans.values()], THRESHOLDS)
+    thresholds["seed"] = registry.preparation["hash"][ids]
+    for number, rows, places in registry.locate(ids):
+        if registry.awaits(block := registry.blocks[number]):
+            as_bytes(block.arrays["thresholds"])[rows] = as_bytes(thresholds)[places]

@@ -39,17 +39,17 @@ HOURLY = (
     Candidate("yesterday plus its change", 0, shape=1, carry=0.95, feedback=1, clip=_NEVER),
     Candidate("trend for each hour", 0, shape=0.9, shape_trend=0.4, carry=0.8, feedback=1, clip=_NEVER),
     Candidate("mean day", 0.005, shape=0.05, carry=0.5),
-    Candidate("recent days", 0.005, shape=0.6, carry=0.9),
-    Candidate("mean day, moving level", 0.1, shape=0.05, carry=0.5),
-    Candidate("recent days, moving level", 0.1, shape=0.3, carry=0.97),
+    Candidate("recent days, drift", 0.005, shape=0.6, trended=1, carry=0.9),
+    Candidate("mean day, drift", 0.1, shape=0.05, trended=1, carry=0.5),
+    Candidate("recent days", 0.02, shape=0.3, carry=0.97, clip=_NEVER),
     Candidate("mean week", 0.005, shape=0.05, week=0.3, carry=0.9),
-    Candidate("recent weeks", 0.02, shape=0.6, week=0.7, carry=0.9),
-    Candidate("mean week, moving level", 0.1, shape=0.05, week=0.3, carry=0.8),
-    Candidate("long trend", 0.02, shape=0.1, trend=0.003, trended=1, carry=0.9),
-    Candidate("drift", 0.5, shape=0.6, trend=0.002, trended=1, clip=_NEVER),
+    Candidate("recent weeks", 0.02, shape=0.6, week=0.7, carry=0.97),
+    Candidate("last week", 0.005, week=0.8, carry=0.5, clip=_NEVER),
+    Candidate("mean week, drift", 0.2, shape=0.05, week=0.3, trended=1, carry=0.8),
+    Candidate("long trend", 0.02, shape=0.1, week=0.05, trend=0.003, trended=1, carry=0.9),
+    Candidate("latest level, drift", 0.5, shape=0.6, trend=0.002, trended=1, clip=_NEVER),
     Candidate("recent trend", 0.1, shape=0.6, trend=0.02, trended=1, damping=0.995, clip=_NEVER),
-    Candidate("latest trend", 0.5, shape=0.1, trend=0.15, trended=1),
-    Candidate("mean day, latest level", 0.8, shape=0.1, carry=0.9, clip=_NEVER),
+    Candidate("latest trend", 0.8, shape=0.05, trend=0.2, trended=1, clip=_NEVER),
 )
 """For buckets of under a day that have a daily season."""
 PLAIN = (
@@ -72,6 +72,12 @@ PLAIN = (
 """For all other buckets: days, months, years, and the first hours of a fast series."""
 
 LEVEL, SHAPE, WEEK, TREND, SHAPE_TREND, TRENDED, DAMPING, SEASONAL, CARRY, FEEDBACK, CLIP, ROOTED = range(12)
+
+
+def describe(lane: int, hourly: bool) -> str:
+    candidates = HOURLY if hourly else PLAIN
+    rooted, row = divmod(lane, len(candidates))
+    return candidates[row].name + (", in proportion" if rooted and row >= len(_BASELINES) else "")
 
 
 def rates(candidates: tuple[Candidate, ...]) -> NDArray[Any]:

@@ -52,7 +52,9 @@ def curve_at(curve: Curve, time: float) -> float:
         means[min(i + 2, last)],
     )
     left, right, x = _edge(a, b, c, d), _edge(b, c, d, e), place - i + 0.5
-    return left + x * (right - left + (6 * c - 3 * (left + right)) * (1 - x))
+    value = left + x * (right - left + (6 * c - 3 * (left + right)) * (1 - x))
+    slack = min(abs(c - b), abs(c - d)) / 4  # a peak may rise above its bucket's mean, the edge of a step may not
+    return min(max(value, min(b, c, d) - slack), max(b, c, d) + slack)
 
 
 @inlined
@@ -63,8 +65,9 @@ def _edge(a: float, b: float, c: float, d: float) -> float:
 @subroutine
 def detail_about(state: Record, tier: int, curve: Curve, cycle: Cycle) -> Detail:
     jitter = (state.roughness / _CHANGE_PER_DEVIATION) ** 2
+    newest = state.last - state.origin - curve_at(curve, 0.0) - cycle_at(cycle, 0.0, state.step)
     if not curve.averaged:
-        return Detail(0.0, 0.0, 1.0, 0.0, 1.0)
+        return Detail(0.0, 0.0, 1e-9, newest if state.in_incident else 0.0, 0.0)
     if tier != MAIN or not state.widths[MINUTES]:
         return Detail(jitter * (1 - state.step / curve.width), 0.0, 1.0, 0.0, 1.0)
 
@@ -89,6 +92,5 @@ def detail_about(state: Record, tier: int, curve: Curve, cycle: Cycle) -> Detail
     jitter = min(jitter, quick * width / state.step)
     variance = slow + jitter * (1 - state.step / width) + 1e-300
     sticky, lag = max(1 - jitter / variance, 0), min(max(1 - quick / (slow + 1e-300), 0.05), 0.99)
-    newest = state.last - state.origin - curve_at(curve, 0.0) - cycle_at(cycle, 0.0, state.step)
     offset = sticky * newest + (1 - sticky) * recent / recent_count
     return Detail(variance, sticky, -width / math.log(lag), offset, slow * (1 + sticky) / 2)

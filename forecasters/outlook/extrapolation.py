@@ -8,17 +8,20 @@ from numpy.typing import NDArray
 
 from tidegauge.compiler import Record, inlined, subroutine
 from tidegauge.forecasters.interval import student_quantile
-from tidegauge.forecasters.outlook.bank import Path, Plan, blend
+from tidegauge.forecasters.outlook.bank import Path, blend
 from tidegauge.forecasters.outlook.candidates import HOURLY, PLAIN, rates
 from tidegauge.forecasters.outlook.cycle import age_of_first, cycle_at, found_cycle
 from tidegauge.forecasters.outlook.detail import MEAN_ERROR_PER_DEVIATION, Curve, curve_at, detail_about
 from tidegauge.forecasters.outlook.folding import fill_gaps
-from tidegauge.forecasters.outlook.history import DAY, LENGTHS, MAIN, MONTH, WEEK, YEAR, is_marked, read
+from tidegauge.forecasters.outlook.history import DAY, LENGTHS, MAIN, MONTH, WEEK, YEAR, read
+from tidegauge.forecasters.outlook.incidents import hide_incidents
 from tidegauge.forecasters.outlook.seasons import whole_buckets
+from tidegauge.forecasters.outlook.trial import Plan
 
 _RATES = np.stack([rates(PLAIN), rates(HOURLY)])
 _LONGEST_PATH = 2400  # buckets; later forecasts repeat its last week or season
-_MARGIN = 1.12  # the best-tested candidates were partly lucky, and real errors have heavier tails than normal ones
+_TREND_REACH = 4  # lengths of the history
+_MARGIN = 1.08  # the best-tested candidates were partly lucky, and real errors have heavier tails than normal ones
 
 
 @inlined
@@ -30,36 +33,15 @@ def working_tier(state: Record) -> int:
     return MAIN
 
 
-@subroutine
-def _hide_incidents(state: Record, values: NDArray[Any], day: int) -> int:
-    """Blank the incidents that are over, unless they recur. Return the length of one that is not over."""
-    end = len(values)
-    while state.in_incident and end > 1 and (is_marked(state, end - 1) or math.isnan(values[end - 1])):
-        end -= 1
-    unsettled = len(values) - end
-    while end > 1:
-        start = end
-        while start > 1 and is_marked(state, start - 1):
-            start -= 1
-        recurs = False
-        for lag in (day, -day, 7 * day, -7 * day) if end > start else (0, 0, 0, 0):
-            middle = (start + end) // 2 + lag
-            if 2 * (end - start) < abs(lag) and 0 <= middle < len(values):
-                recurs |= is_marked(state, middle)
-        for i in range(start, start if recurs else end):
-            values[i] = math.nan
-        end = start - 1
-    return unsettled
-
-
 @inlined
-def _plan(state: Record, tier: int, n: int, steps: int, unsettled: int) -> tuple[Plan, bool]:
+def _plan(state: Record, tier: int, n: int, steps: int) -> tuple[Plan, bool]:
     """How to run the bank, and whether its season is the one that was found."""
-    width = state.widths[tier]
+    # The first hours of a daily wave look just like a trend.
+    width, reach = state.widths[tier], _TREND_REACH * n if tier == MAIN else n
     day, week = whole_buckets(DAY, width), whole_buckets(WEEK, width)
     if tier == MAIN and day and n >= day + 3:
         tested = max(2 * day, 12)
-        return Plan(day, week if n >= week + day else 1, day, 21, tested, max(steps, tested), unsettled), False
+        return Plan(day, week if n >= week + day else 1, day, 21, tested, max(steps, tested), reach), False
     season = week if tier == MAIN and not day else 0
     found = whole_buckets(state.period, width) if not season else 0
     if not season and not found and width > MONTH / 2:
@@ -68,7 +50,7 @@ def _plan(state: Record, tier: int, n: int, steps: int, unsettled: int) -> tuple
     usable = 0 < 2 * season <= n
     tested = min(max(n // 8, 12), 48) if tier != MAIN or width < MONTH / 2 else 12
     stride = 1 if n < 24 else tested // 6
-    return Plan(season if usable else 1, 1, stride, 24, tested, max(steps, tested), unsettled), usable and found > 0
+    return Plan(season if usable else 1, 1, stride, 24, tested, max(steps, tested), reach), usable and found > 0
 
 
 @subroutine
@@ -92,11 +74,14 @@ def _deviations(path: Path, plan: Plan, n: int) -> NDArray[Any]:
         reach, error = min(h, known - 1 - h, 2), 0.0
         for near in range(h - reach, h + reach + 1):
             error += errors[near]
-        deviations[h] = factor * error / (2 * reach + 1)
+        # Tests that overlap are not independent, and few tests call for Student's wider interval.
+        freedom = max(path.tests * min(3 * plan.stride / (h + 1), 2) - 1, min(path.tests, 3), 1)
+        deviations[h] = factor * student_quantile(freedom) / 1.96 * error / (2 * reach + 1)
         early, late = (early + errors[h], late) if h < known // 2 else (early, late + errors[h])
     # Further on, errors grow as the power of the horizon that they showed: 0 for noise, 1/2 for a walk, 1 for a trend.
     ratio = late * (known // 2) / (early * (known - known // 2))
     power = min(max(math.log(ratio) / math.log(3), 0.1), 1.0) if known >= 8 and ratio > 0 else 0.5
+    power = max(power, path.response[known] / 2) if known < plan.steps else power
     repeat = plan.season if plan.stride == plan.season <= known else 1
     for h in range(known, plan.steps):
         deviations[h] = deviations[h - repeat] * (1 + power * repeat / (h + 1 - repeat))
@@ -111,21 +96,22 @@ def _between(values: NDArray[Any], place: float) -> float:
 
 
 @subroutine
-def extrapolate(state: Record, moments: NDArray[Any], bands: NDArray[Any]) -> tuple[Plan, int]:
-    """Fill the bands. Returns how the bank ran, and its leading lane or -1."""
+def extrapolate(state: Record, moments: NDArray[Any], bands: NDArray[Any]) -> tuple[int, int, bool]:
+    """Fill the bands. Returns the tier that was forecast, the leading lane or -1, and if the lanes were hourly."""
     tier = working_tier(state)
     width = state.widths[tier]
     if not (width and len(moments)):
         for band in bands:
             band.expected = state.last if state.samples else math.nan
             band.lower, band.upper = band.expected - abs(band.expected), band.expected + abs(band.expected)
-        return Plan(1, 1, 1, 0, 0, 0, 0), -1
+        return tier, -1, False
 
     values, start = read(state, tier), age_of_first(state, tier)
     averaged = width > 1.5 * state.step
     if averaged and len(values) > 1 and tier == MAIN and state.counts[tier] * state.step < 0.99 * width:
         values = values[:-1]  # the mean of part of an hour is not that hour's
-    unsettled = _hide_incidents(state, values, whole_buckets(DAY, width) or 1) if tier == MAIN else 0
+    if tier == MAIN:
+        hide_incidents(state, values)
     first = 0
     while math.isnan(values[first]) and first < len(values) - 1:
         first += 1
@@ -136,7 +122,7 @@ def extrapolate(state: Record, moments: NDArray[Any], bands: NDArray[Any]) -> tu
 
     end = start + (n - 1) * width
     steps = int(min(max((moments[-1].time - state.last_time - end) / width, 0) + 5, _LONGEST_PATH))
-    plan, covered = _plan(state, tier, n, steps, min(unsettled, n - 1))
+    plan, covered = _plan(state, tier, n, steps)
     cycle = found_cycle(state, not covered)
     means = np.empty(n + plan.steps)
     for i in range(n):
@@ -149,7 +135,6 @@ def extrapolate(state: Record, moments: NDArray[Any], bands: NDArray[Any]) -> tu
     curve = Curve(start, width, means, averaged)
     detail = detail_about(state, tier, curve, cycle)
     deviations = _deviations(path, plan, n)
-    quantile = student_quantile(max(2 * path.tests - 1, 1))
     lasting = deviations[0] ** 2 / (deviations[0] ** 2 + detail.offset_noise + 1e-300) if deviations[0] > 0 else 0.0
     repeat = max(plan.week, plan.season) * width
 
@@ -161,18 +146,23 @@ def extrapolate(state: Record, moments: NDArray[Any], bands: NDArray[Any]) -> tu
         expected = curve_at(curve, time - beyond)
         if beyond:
             slope = (curve_at(curve, time - beyond) - curve_at(curve, time - beyond - repeat)) / repeat
-            expected += slope * beyond / (1 + beyond / (4 * n * width))
+            expected += slope * beyond / (1 + beyond / (4 * plan.reach * width))
+        # What has held for a week says little about next year: the further out, the more of the move is in doubt.
+        doubt = (expected - curve_at(curve, time % repeat - repeat)) * (elapsed / (elapsed + n * width)) ** 2
         faded = math.exp(-min(elapsed / detail.fading, 50))
-        expected += detail.offset * (lasting * _between(path.response, elapsed / width) + (1 - lasting) * faded)
+        # An incident is expected to pass, unless nothing in this series ever does.
+        response = _between(path.response, elapsed / width) ** (2 if state.in_incident else 1)
+        expected += detail.offset * (lasting * response + (1 - lasting) * faded)
         expected += state.origin + cycle_at(cycle, time if state.period_tier >= MAIN else elapsed, state.step)
 
         variance = _between(deviations, place) ** 2 * max((place + 1) / plan.steps, 1)
         if detail.sticky:  # the last samples have already shown part of the next bucket's error
             variance *= min(1 - detail.sticky * lasting * (1 - elapsed / width), 1)
-        half = quantile * math.sqrt(variance + _MARGIN**2 * detail.variance * (1 - detail.sticky * faded**2))
+        inner = _MARGIN**2 * detail.variance * (1 - detail.sticky * faded**2)
+        half = 1.96 * math.sqrt(variance + inner + doubt**2)
         half = abs(expected) if math.isnan(half) else half
         floor = -math.inf if state.negative else 0.0
         band = bands[i]
         band.expected, band.lower = max(expected, floor), max(expected - half, floor)
         band.upper = band.expected + half
-    return plan, path.leader
+    return tier, path.leader, hourly

@@ -10,6 +10,7 @@ from tidegauge.compiler import inlined, subroutine
 
 _FEWEST_BINS, _MOST_BINS = 24, 128
 _DOUBT = 1.5  # 1 would be James and Stein's shrinkage, which is for independent noise
+_WEEK_DOUBT = 8.0
 
 
 class Fold(NamedTuple):
@@ -46,9 +47,9 @@ def without_slower(values: NDArray[Any], period: float) -> NDArray[Any]:
     totals[n + 1] = total
     reach = math.ceil(half - 0.5)
     part, first, last = reach + 0.5 - half, reach, n - 1 - reach
-    for i in range(first, last + 1):
-        inner = totals[i + reach + 1] - totals[i - reach]
-        out[i] = (inner - part * (values[i + reach] + values[i - reach])) / period
+    later, latest, averages = totals[2 * reach + 1 :], values[2 * reach :], out[first:]
+    for i in range(last + 1 - first):
+        averages[i] = (later[i] - totals[i] - part * (latest[i] + values[i])) * (1 / period)
     # At the ends, where the window does not fit, the average carries straight on.
     run = max(min(reach, last - first), 1)
     for i in range(first):
@@ -86,41 +87,51 @@ def cycle_shape(values: NDArray[Any], period: float) -> tuple[NDArray[Any], NDAr
 
 
 @inlined
-def _phase_means(fast: NDArray[Any], period: int) -> NDArray[Any]:
-    means = np.empty(period)
+def _average_cycles(fast: NDArray[Any], means: NDArray[Any]) -> None:
+    period = len(means)
+    for start in range(0, len(fast), period):
+        for phase in range(min(period, len(fast) - start)):
+            means[phase] += fast[np.uint64(start + phase)]
+    cycles, extra = divmod(len(fast), period)
     for phase in range(period):
-        total, count = 0.0, 0
-        for i in range(phase, len(fast), period):
-            total, count = total + fast[i], count + 1
-        means[phase] = total / count
-    return means
+        means[phase] /= cycles + (phase < extra)
 
 
 @subroutine
 def remove_cycle(values: NDArray[Any], period: int) -> None:
     """Subtract the mean cycle of a whole period."""
-    means = _phase_means(without_slower(values, float(period)), period)
-    for phase in range(period):
-        for i in range(phase, len(values), period):
-            values[i] -= means[phase]
+    means = np.zeros(period)
+    _average_cycles(without_slower(values, float(period)), means)
+    for start in range(0, len(values), period):
+        for phase in range(min(period, len(values) - start)):
+            values[np.uint64(start + phase)] -= means[phase]
 
 
 @subroutine
-def mean_cycle(values: NDArray[Any], period: int) -> NDArray[Any]:
-    """The mean cycle of a whole period, shrunk to nothing if noise alone could have made it."""
-    filled = values.copy()
+def mean_cycles(values: NDArray[Any], season: int, week: int) -> NDArray[Any]:
+    """The mean season, then what the mean week adds to it. Each shrinks to nothing if noise could have made it."""
+    n, filled = len(values), values.copy()
     fill_gaps(filled)
-    fast = without_slower(filled, float(period))
-    means, cycles = _phase_means(fast, period), len(values) / period
-    explained = left = 0.0
-    for phase in range(period):
-        explained += cycles * means[phase] ** 2
-        for i in range(phase, len(values), period):
-            left += (fast[i] - means[phase]) ** 2
-    chance = _DOUBT * (period - 1) * left / max(len(values) - period - cycles, 1)
-    for phase in range(period):
-        means[phase] *= 1 - chance / explained if explained > chance else 0.0
-    return means
+    shapes = np.zeros(season + week)
+    for period in (season, week):
+        if period == 1 or (period == week and n < 2 * week):
+            break
+        fast, means = without_slower(filled, float(period)), shapes[:season] if period == season else shapes[season:]
+        _average_cycles(fast, means)
+        cycles, explained, left = n / period, 0.0, 0.0
+        for start in range(0, n, period):
+            for phase in range(min(period, n - start)):
+                explained, left = explained + means[phase] ** 2, left + (fast[start + phase] - means[phase]) ** 2
+                filled[start + phase] -= means[phase]
+        # Level wander makes a week's shape out of very few independent pieces, so that has to stand out on its own.
+        chance = (
+            _DOUBT * (period - 1) * left / max(n - period - cycles, 1)
+            if period == season
+            else _WEEK_DOUBT * left / (cycles - 1)
+        )
+        for phase in range(period):
+            means[phase] *= 1 - chance / explained if explained > chance else 0.0
+    return shapes
 
 
 @inlined

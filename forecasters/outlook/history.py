@@ -25,7 +25,7 @@ MONTH = YEAR / 12
 SAMPLES, MINUTES, MAIN, DAYS = range(4)
 TIERS = 4
 LENGTHS = (256, 256, 800, 128)  # MAIN holds over four weeks of hours, or two years of days
-_STARTS = tuple(sum(LENGTHS[:tier]) for tier in range(TIERS))
+STARTS = tuple(sum(LENGTHS[:tier]) for tier in range(TIERS))
 
 HISTORY = (
     # An ordinary sample touches only these first members.
@@ -84,7 +84,7 @@ def first_centre(state: Record, tier: int) -> float:
 @subroutine
 def read(state: Record, tier: int) -> NDArray[Any]:
     """The closed buckets, oldest first, and then the open one, less the origin. Empty ones are NaN."""
-    ring = state.means[_STARTS[tier] : _STARTS[tier] + LENGTHS[tier]]
+    ring = state.means[STARTS[tier] : STARTS[tier] + LENGTHS[tier]]
     count = held(state, tier)
     values = np.empty(count + 1)
     values[count] = min(max(state.sums[tier] / state.counts[tier] - state.origin, -_LARGEST), _LARGEST)
@@ -108,7 +108,7 @@ def is_marked(state: Record, index: int) -> bool:
 @inlined
 def _append(state: Record, tier: int, mean: float) -> None:
     at = np.uint32(state.closed[tier]) % np.uint32(LENGTHS[tier])
-    state.means[_STARTS[tier] + at] = mean if not abs(mean) > _LARGEST else math.copysign(_LARGEST, mean)
+    state.means[STARTS[tier] + at] = mean if not abs(mean) > _LARGEST else math.copysign(_LARGEST, mean)
     if tier == MAIN:
         state.marks[at], state.marked = state.marked, False
     state.closed[tier] += 1
@@ -203,7 +203,7 @@ def _fit_step(state: Record, step: float) -> None:
             _resize(state, tier, widths[tier], step)
 
 
-@subroutine
+@inlined
 def remember(state: Record, moment: Record, value: float) -> bool:
     """Take in a sample, and say whether it closed a bucket."""
     if not state.samples:
@@ -224,26 +224,3 @@ def remember(state: Record, moment: Record, value: float) -> bool:
     state.in_incident = incident
     state.marked |= incident
     return closed
-
-
-@subroutine
-def shift_past(state: Record, amount: float) -> None:
-    """Move everything before the incident that proved to be a lasting shift, and trust the incident."""
-    age = state.last_time - state.incident_since if state.in_incident else -state.step
-    for tier in range(TIERS):
-        width = state.widths[tier]
-        if not width:
-            continue
-        since, end = position(tier, state.last_time, state.last_clock) - age - state.step / 2, state.ends[tier]
-        elapsed = position(tier, state.last_time, state.last_clock) + state.step / 2 - (end - width)
-        state.sums[tier] += amount * state.counts[tier] * min(max((since - end + width) / elapsed, 0), 1)
-        for back in range(1, held(state, tier) + 1):
-            at = (state.closed[tier] - back) % LENGTHS[tier]
-            before = min(max((since - end) / width + back + 1, 0), 1)
-            state.means[_STARTS[tier] + at] += amount * before
-            if tier == MAIN and before < 1:
-                state.marks[at] = False
-    if not state.in_incident:
-        state.last += amount
-    state.in_incident = state.marked = False
-    state.negative |= state.last < 0

@@ -10,7 +10,8 @@ from numba import carray
 from tidegauge.compiler import Pointer, Record, inlined
 from tidegauge.forecasters.base import Forecaster
 from tidegauge.forecasters.outlook.extrapolation import extrapolate
-from tidegauge.forecasters.outlook.history import HISTORY, RINGS, remember, shift_past
+from tidegauge.forecasters.outlook.history import HISTORY, RINGS, remember
+from tidegauge.forecasters.outlook.incidents import shift_past
 from tidegauge.forecasters.outlook.seasons import SEASONS, look_for_season
 from tidegauge.model import record
 
@@ -34,7 +35,9 @@ def _shift(constants: Record, state: Record, amount: float) -> None:
 
 @inlined
 def _project(constants: Record, state: Record, moments: Pointer, bands: Pointer, count: int) -> None:
-    extrapolate(state, carray(moments, count), carray(bands, count))
+    working = extrapolate(state, carray(moments, count), carray(bands, count))
+    if constants.explaining:
+        state.tier, state.leader, state.hourly = working
 
 
 @dataclass
@@ -54,4 +57,8 @@ class Outlook(Forecaster):
     predict, learn, shift, project = _predict, _learn, _shift, _project
 
     def layout(self) -> np.dtype[Any]:
-        return record(*HISTORY, *SEASONS, *RINGS)
+        return record(*HISTORY, *SEASONS, ("tier", "i1"), ("leader", "i1"), ("hourly", "?"), *RINGS)
+
+    def parameters(self) -> dict[str, float | int | bool]:
+        # A report sets this on a copy of the state. A kernel of its own would compile all the forecasting again.
+        return {"explaining": False}

@@ -17,7 +17,7 @@ from tidegauge.forecasters.outlook.history import DAY, HOUR, MINUTE, MONTH, WEEK
 
 FEWEST_CYCLES = 3
 _BLOCKS = 12
-_DIP = 0.15  # how far below the shorter lags' mean difference a proposed lag must lie
+_DIP = 0.22  # how far below the shorter lags' mean difference a proposed lag must lie
 _ROUND_UNITS = np.array([YEAR, WEEK, DAY, MONTH, HOUR, 30 * MINUTE, 10 * MINUTE, 5 * MINUTE, MINUTE, 10.0])
 _LONGEST_JOB = 2.5 * HOUR  # a longer period that divides the day is just part of the daily shape
 
@@ -105,12 +105,15 @@ def _propose(values: NDArray[Any], detrended: NDArray[Any], longest: int) -> flo
     for lag in range(2, longest + 1):
         if dips[lag] > max(dips[best], dips[lag - 1], dips[lag + 1]):
             best = lag
-    if dips[best] < max(_DIP, 3 / math.sqrt(len(values))):
+    if dips[best] < max(_DIP, 3.3 / math.sqrt(len(values))):
         return 0.0
     before, peak, after = dips[best - 1], dips[best], dips[best + 1]
     period = best + (0.5 * (before - after) / (before - 2 * peak + after) if best > 2 else 0.0)
     fast = without_slower(values, period)
-    strength = fold(fast, period).strength
+    whole = fold(fast, period)
+    if whole.sigmas < 1:
+        return 0.0
+    strength = whole.strength
     for parts in range(best // 2, 1, -1):
         part = max(period / parts, 2.0)
         if max(dips[int(part)], dips[int(part) + 1]) > 0.3 * peak and fold(fast, part).strength > 0.75 * strength:
@@ -181,7 +184,7 @@ def best_period(values: NDArray[Any], width: float, shortest: float) -> tuple[fl
         if period < 0.97 * shortest or abs(period * width - seconds) < 0.03 * seconds:
             continue
         fast = without_slower(values, period)
-        if fold(fast, period).sigmas < 2:
+        if fold(fast, period).sigmas < 3:
             continue
         found = roundest(fast, _sharpen(fast, period) * width, width, 0.25 * period / n)
         verdict = fold(fast, found / width)

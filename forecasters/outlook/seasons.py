@@ -116,6 +116,9 @@ def _displaces(state: Record, tier: int, values: NDArray[Any], seconds: float, v
     alike = abs(seconds / state.period - 1) < 0.05
     if alike and (is_scheduled(state.period) or not is_scheduled(seconds) or tier > state.period_tier):
         return False  # small corrections are left to the slip, which measures them far better
+    parts = state.period / seconds
+    if not alike and abs(parts - round(parts)) < 0.01 * parts and tier == state.period_tier:
+        return verdict.strength > 0.85 * state.strength  # the old period was a multiple of the true one
     if not alike and verdict.strength < 1.5 * state.strength:
         return False
     if not 2 * width <= state.period <= 1.05 * seconds:
@@ -171,10 +174,12 @@ def _usual_wait(state: Record, tier: int) -> int:
     for i in range(len(values) - 16, len(values)):
         pattern = 2 * pattern + (values[i] > values[i - 1])
     idle = tier == SAMPLES and not (state.period and state.period_tier == tier)
-    return int(min(state.closed[tier] / 2, _LONGEST_WAIT * (4 if idle else 1)) * (1 - pattern % 37 / 100))
+    # Looks are cheap where buckets are days, and a late find costs months.
+    wait = held(state, tier) / 8 if state.widths[tier] >= DAY else state.closed[tier] / 2
+    return int(min(wait, _LONGEST_WAIT * (4 if idle else 1)) * (1 - pattern % 37 / 100))
 
 
-@subroutine
+@inlined
 def look_for_season(state: Record) -> None:
     for tier in range(TIERS):
         if state.closed[tier] >= max(state.due[tier], _FEWEST_BUCKETS):

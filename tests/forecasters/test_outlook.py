@@ -1,0 +1,176 @@
+import numpy as np
+import pytest
+
+from tests.conformance.fleet import Fleet, samples
+from tidegauge.compiler import kernel
+from tidegauge.forecasters import Outlook
+from tidegauge.forecasters import base as forecaster
+from tidegauge.forecasters.outlook import Report, report
+from tidegauge.forecasters.outlook.history import DAY, HOUR, MINUTE, MONTH, WEEK, YEAR
+
+START = 19_726 * DAY
+
+
+def wave(times, period=DAY):
+    return np.sin(2 * np.pi * times / period)
+
+
+def noisy(values, deviation=1, seed=0):
+    return values + np.random.default_rng(seed).normal(0, deviation, len(values))
+
+
+def forecast(step, past, horizon, truth, deviation, seed=0):
+    """The noiseless future, the noisy one, the forecast and its bounds."""
+    times, known = step * np.arange(round((past + horizon) / step)), round(past / step)
+    model, values = Outlook(), noisy(truth(times), deviation, seed)
+    model.learn_many(values[:known], START + times[:known])
+    steps = len(times) - known
+    return (
+        truth(times)[known:],
+        values[known:],
+        np.array(model.forecast(steps)),
+        *np.transpose(model.forecast_interval(steps)),
+    )
+
+
+SHAPES = {
+    "disk rotated daily": (
+        MINUTE,
+        7 * DAY,
+        7 * DAY,
+        lambda t: 30 + 1.5 * t / DAY + 6 * (t / DAY % 1) + wave(t),
+        0.1,
+        0.4,
+    ),
+    "disk rotated weekly": (300, 20 * DAY, 14 * DAY, lambda t: 20 + 0.7 * t / DAY + 15 * (t / WEEK % 1), 0.1, 0.6),
+    "disk in bytes": (300, 5 * DAY, 5 * DAY, lambda t: 1e12 + 1e3 * t / DAY, 10, 100),
+    "disk that began to fill": (300, 20 * DAY, DAY, lambda t: 40 + np.maximum(t / DAY - 19.5, 0) * 10, 0.1, 1),
+    "steady growth": (300, 21 * DAY, 14 * DAY, lambda t: 100 + t / DAY + 30 * wave(t), 5, 2),
+    "the second day": (300, 1.3 * DAY, DAY, lambda t: 100 + 30 * wave(t), 2, 1.5),
+    "office hours": (HOUR, 16 * DAY, WEEK, lambda t: 10.0 + 50 * (wave(t) > 0.1) * (t / DAY % 7 < 5), 1, 1.5),
+    "hourly job": (MINUTE, 5 * DAY, 6 * HOUR, lambda t: 100 + 30 * wave(t) + 40 * (t % HOUR < 300), 2, 2.5),
+    "seven hours": (300, 9 * DAY, 2 * DAY, lambda t: 100 + 30 * wave(t) + 10 * wave(t, 7 * HOUR), 2, 1.5),
+    "a step of 50 minutes": (3000, 14 * DAY, DAY, lambda t: 100 + 30 * wave(t), 1, 2.5),
+    "week and year": (DAY, 3 * YEAR, YEAR / 2, lambda t: 100 + 20 * wave(t, YEAR) - 15 * (t / DAY % 7 >= 5), 3, 3),
+    "growing months": (MONTH, 8 * YEAR, YEAR, lambda t: (100 + 20 * t / YEAR) * (1 + 0.2 * wave(t, YEAR)), 2, 6),
+    "below zero": (HOUR, 10 * DAY, DAY, lambda t: 10 * wave(t) - 50, 1, 0.6),
+}
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_shapes_are_carried_forward(name):
+    *case, allowed = SHAPES[name]
+    truth, actual, expected, lower, upper = forecast(*case)
+    assert np.abs(expected - truth).mean() < allowed
+    assert np.mean((lower <= actual) & (actual <= upper)) > 0.85
+
+
+@pytest.mark.parametrize(
+    ("step", "past", "horizon"), [(MINUTE, 3 * HOUR, HOUR), (300, 10 * DAY, DAY), (DAY, 200 * DAY, 14 * DAY)]
+)
+@pytest.mark.parametrize("walk", [0, 1])
+def test_intervals_hold_about_95_percent(step, past, horizon, walk):
+    held = []
+    for seed in range(100):
+        moves = np.random.default_rng(seed + 1000).normal(size=round((past + horizon) / step))
+        _, actual, _, lower, upper = forecast(
+            step, past, horizon, lambda _, moves=moves: 500 + walk * moves.cumsum(), 1, seed
+        )
+        held.append(np.mean((lower <= actual) & (actual <= upper)))
+    assert 0.92 < np.mean(held) < 0.995
+
+
+@pytest.mark.parametrize("step", [15, 300, HOUR, DAY, MONTH])
+def test_short_histories_give_sane_forecasts(step):
+    model = Outlook()
+    for i, value in enumerate(noisy(np.full(60, 100.0), 2)):
+        model.learn_one(value, START + step * i)
+        expected, (lower, upper) = np.array(model.forecast(20)), np.transpose(model.forecast_interval(20))
+        assert np.abs(expected - 100).max() < 15
+        assert ((lower >= 0) & (lower < expected) & (expected < upper)).all()
+
+
+def test_a_series_that_never_was_negative_is_never_forecast_so():
+    _, _, expected, lower, _ = forecast(HOUR, 9 * DAY, 9 * DAY, lambda t: 100 - 10 * t / DAY, 1)
+    assert expected[-1] == lower[-1] == 0
+
+
+def test_a_constant_is_forecast_exactly():
+    model = Outlook()
+    model.learn_many(np.full(3000, 1e12), START + 300 * np.arange(3000))
+    assert model.forecast_interval(3) == [(1e12, 1e12)] * 3
+
+
+def test_a_huge_first_value_does_not_cost_the_rest_their_digits():
+    model, values = Outlook(), 5 + wave(HOUR * np.arange(1024))
+    model.learn_many(np.r_[1e12, values[1:1000]], HOUR * np.arange(1000))
+    np.testing.assert_allclose(model.forecast(24), values[1000:], atol=0.01)
+
+
+def test_history_survives_a_change_of_step():
+    model, times = Outlook(), np.r_[np.arange(0, 9 * DAY, 60), np.arange(9 * DAY, 9.5 * DAY, 2 * HOUR / 24)]
+    model.learn_many(noisy(100 + 30 * wave(times)), times)
+    np.testing.assert_allclose(model.forecast(288), 100 + 30 * wave(times[-1] + 300 * np.arange(1, 289)), atol=3)
+
+
+@kernel
+def shift_and_project(links, amount, moments, bands):
+    if amount:
+        forecaster.shift(links[0], 0, amount)
+    forecaster.project(links[0], 0, moments, bands)
+
+
+def day_after(change, held_from, held_until=np.inf, adopted=0.0, daily=30):
+    """How far the forecast for the eleventh day lies from the usual day, when an incident was held for a while."""
+    times = np.arange(0, 11 * DAY, 300)
+    usual, fleet, known = 100 + daily * wave(times), Fleet(Outlook()), 10 * 288
+    told = samples(START + times, noisy(change(usual, times / DAY)))
+    told["moment"]["step"][1:], told["moment"]["trust"] = 300, (times < held_from * DAY) | (times >= held_until * DAY)
+    fleet.run(told[:known], asking=False)
+    bands = np.zeros(288, forecaster.BAND)
+    shift_and_project(fleet.model.link(fleet.states), adopted, told["moment"][known:].copy(), bands)
+    return bands["expected"] - usual[known:]
+
+
+def test_an_outage_is_not_learnt():
+    assert np.abs(day_after(lambda usual, day: usual * ((day < 9.3) | (day >= 9.8)), 9.3, 9.8)).max() < 2
+
+
+def test_an_outage_that_goes_on_is_expected_to_end():
+    departure = day_after(lambda usual, day: usual * (day < 9.5), 9.5)
+    assert np.abs(departure[36:]).max() < 5
+
+
+def test_a_drift_is_followed_while_it_is_alerted_on():
+    assert day_after(lambda usual, day: usual + 40 * np.maximum(day - 9.5, 0), 9.6, daily=2)[-1] == pytest.approx(
+        60, abs=10
+    )
+
+
+def test_an_adopted_shift_moves_the_whole_forecast():
+    np.testing.assert_allclose(day_after(lambda usual, day: usual + 50 * (day >= 9.2), 9.2, adopted=50.0), 50, atol=2)
+
+
+def test_an_adopted_drift_goes_on():
+    departure = day_after(lambda usual, day: usual + 40 * np.maximum(day - 9, 0), 9.1, adopted=40.0, daily=2)
+    assert departure[-1] == pytest.approx(80, abs=10)
+
+
+def test_the_report_names_seasons_and_leaves_the_state_alone():
+    model, times = Outlook(), np.arange(0, 30 * DAY, 300)
+    model.learn_many(noisy(100 + 30 * wave(times) * (times / DAY % 7 < 5) + 20 * (times % HOUR < 300), 3), times)
+    before, card = model.state.tobytes(), report(model.state)
+    assert model.state.tobytes() == before
+    assert (card.seasons, card.horizon) == ([HOUR, DAY, WEEK], DAY)
+    assert "week" in card.leader
+    assert card.error_ratio < 0.5
+    assert card.coverage > 0.85
+
+
+def test_the_report_finds_no_season_in_noise_or_a_ramp_and_nothing_in_nothing():
+    assert report(Outlook().state) == Report()
+    for slope in (0, 1):
+        for length in (2, 3, 10, 700):
+            model = Outlook()
+            model.learn_many(noisy(slope * np.arange(length)), HOUR * np.arange(length))
+            assert report(model.state).seasons == []

@@ -45,7 +45,7 @@ def suggestion(given: str, known: Iterable[str]) -> str:
     return f"; choose from {', '.join(words.values())}" if 0 < len(words) <= 16 else ""
 
 
-def _known_zone(name: str) -> str:
+def known_zone(name: str) -> str:
     try:
         ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
@@ -83,7 +83,7 @@ Duration = Annotated[
 ]
 """Written like `5m`, held in microseconds."""
 PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
-TimeZone = Annotated[str, AfterValidator(_known_zone)]
+TimeZone = Annotated[str, AfterValidator(known_zone)]
 SeriesSelector = Annotated[
     Selector,
     PlainValidator(_selector),

@@ -10,7 +10,7 @@ from tidegauge.config.fields import suggestion
 
 Choice = dict[str, dict[str, Any]]
 
-_SET_BY_THE_ENGINE = {"dimensions", "compact"}
+SET_BY_THE_ENGINE = {"dimensions", "compact"}
 
 
 def _as_mapping(given: Any) -> Any:
@@ -28,7 +28,7 @@ def _check(chosen: Choice, word: str, known: Mapping[str, Any], build: Callable[
         if name not in known:
             problems.append(f"there is no {word} {name[:50]!r}{suggestion(name, known)}")
             continue
-        allowed = [field.name for field in fields(known[name]) if field.init and field.name not in _SET_BY_THE_ENGINE]
+        allowed = [field.name for field in fields(known[name]) if field.init and field.name not in SET_BY_THE_ENGINE]
         unknown = [key for key in parameters if key not in allowed]
         problems += [f"{name} has no parameter {key[:50]!r}{suggestion(key, allowed)}" for key in unknown]
         try:

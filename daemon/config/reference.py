@@ -1,0 +1,89 @@
+"""The config reference. `python -m tidegauge.config.reference docs` writes it and the JSON Schema."""
+
+import json
+import sys
+from dataclasses import fields
+from pathlib import Path
+
+from tidegauge.config.models import SET_BY_THE_ENGINE
+from tidegauge.config.schema import Node, Schema
+from tidegauge.detectors import DETECTORS
+from tidegauge.engine.settings import DEFAULT_DETECTORS, DEFAULT_FORECASTERS
+from tidegauge.forecasters import FORECASTERS
+
+_INTRODUCTION = """\
+# Config reference
+
+<!-- Generated from the config classes by `python -m tidegauge.config.reference docs`. -->
+
+The config is one YAML file, given as `--config FILE`. A key is optional unless marked, and an unknown key is an error.
+`tidegauge check FILE` reports every error with its line. [rules.md](rules.md) explains `series` and `rules` with
+examples, and [config.schema.json](config.schema.json) gives an editor completion and checks.
+
+A *duration* is written as in Prometheus: `30s`, `5m`, `1h30m`, `7d`. A *selector* is a PromQL series selector, such as
+`'orders{shop=~"eu.*"}'`. *Several* means a list, or one item alone.
+"""
+_WORDS = {"string": "text", "integer": "whole number", "boolean": "`true`, `false`", "object": "mapping"}
+_FORMATS = {"duration": "duration", "selector": "selector", "models": "[models](#models)", "file-path": "path"}
+
+
+def files() -> dict[str, str]:
+    schema = Schema()
+    paths = {section["title"]: path for path, section in schema.sections()}
+    parts = [_INTRODUCTION, *(_section(path, section, paths) for path, section in schema.sections()), _models()]
+    return {"config.md": "\n".join(parts), "config.schema.json": json.dumps(schema.root, indent=1) + "\n"}
+
+
+def _section(path: str, section: Node, paths: dict[str, str]) -> str:
+    lines = [f"{'###' if '.' in path else '##'} {path or 'Top level'}", "", _one_line(section), ""]
+    lines += ["| Key | Type | Default | Meaning |", "|---|---|---|---|"]
+    for key, node in section.get("properties", {}).items():
+        default = node.get("default")
+        shown = "" if default in (None, [], {}, "") else "`" + json.dumps(default).replace('"', "") + "`"
+        shown = "required" if key in section.get("required", ()) else shown
+        cells = f"`{key}`", _type(node, paths), shown, _one_line(node)
+        lines.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
+    return "\n".join(lines) + "\n"
+
+
+def _one_line(node: Node) -> str:
+    return " ".join(node.get("description", "").split())
+
+
+def _type(node: Node, paths: dict[str, str]) -> str:
+    if "$ref" in node:
+        path = paths[node["$ref"].rpartition("/")[2]]
+        return f"[section](#{path.replace('.', '')})"
+    if node.get("format") in _FORMATS:
+        return _FORMATS[node["format"]]
+    if node.get("format") == "several":
+        return f"several: {_type(node['anyOf'][1], paths)}"
+    if "anyOf" in node:
+        return " or ".join(dict.fromkeys(_type(form, paths) for form in node["anyOf"] if form.get("type") != "null"))
+    if "enum" in node or "const" in node:
+        return ", ".join(f"`{word}`" for word in node.get("enum") or [node["const"]])
+    if node.get("type") == "array":
+        return f"list: {_type(node.get('items', {}), paths)}"
+    return _WORDS.get(node.get("type", "any"), node.get("type", "any"))
+
+
+def _models() -> str:
+    lines = [
+        "## Models",
+        "",
+        "A rule's `forecasters` and `detectors` are a list of names, or map names to parameters.",
+        "",
+    ]
+    lines += ["| Name | Kind | On by default | Parameters, with their defaults |", "|---|---|---|---|"]
+    models = [("forecaster", kind.for_engine()) for kind in FORECASTERS.values()]
+    for word, model in [*models, *(("detector", kind.for_engine(1)) for kind in DETECTORS.values())]:
+        names = [field.name for field in fields(model) if field.init and field.name not in SET_BY_THE_ENGINE]
+        parameters = ", ".join(f"`{name}: {json.dumps(getattr(model, name))}`" for name in names)
+        default = "yes" if model.name in (*DEFAULT_FORECASTERS, *DEFAULT_DETECTORS) else ""
+        lines.append(f"| `{model.name}` | {word} | {default} | {parameters} |")
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    for name, text in files().items():
+        Path(sys.argv[1], name).write_text(text, encoding="utf-8")

@@ -66,7 +66,7 @@ def peer_costs():
 def measure():
     peer = 1 / sum(peer_costs().values())
     small = Fleet(1000).warmed(15 * SEASON).rate(1024)
-    # Past the detectors' window, a sixty-fourth of the series refit in any four passes.
+    # 320 samples fill the detectors' windows. Refits are staggered, so every later pass has its share of them.
     fleet = Fleet(100_000).warmed(320)
     large, size = fleet.rate(32), fleet.bytes_per_series()
     del fleet

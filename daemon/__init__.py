@@ -8,14 +8,14 @@ if TYPE_CHECKING:
     from tidegauge.history.frames import forecast as forecast
     from tidegauge.history.frames import replay as replay
 
+__version__ = "0.1.0.dev0"
+
 # Imported on first use, so that `tidegauge --help` loads neither numba nor pandas.
 _HOMES = {"InputError": "errors", "forecast": "history.frames", "replay": "history.frames"}
 __all__ = ["InputError", "forecast", "replay"]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "__version__":
-        return import_module("importlib.metadata").version("tidegauge")
     if name not in _HOMES:
         raise AttributeError(f"module 'tidegauge' has no attribute {name!r}")
     return getattr(import_module(f"tidegauge.{_HOMES[name]}"), name)

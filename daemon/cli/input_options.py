@@ -1,6 +1,8 @@
 """The options with which every file command is told what to read."""
 
+import atexit
 import functools
+import gc
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,12 +17,14 @@ from tidegauge.errors import InputError
 if TYPE_CHECKING:
     from tidegauge.history.replaying import Job
 
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
+
 
 @dataclass(frozen=True)
 class Input:
     files: Annotated[
         list[Path] | None,
-        Argument(metavar="FILE...", help="CSV, Parquet, JSON Lines or xlsx files, folders, or - for standard input."),
+        Argument(metavar="FILE", help="CSV, Parquet, JSON Lines or xlsx files, folders, or - for standard input."),
     ] = None
     config: Annotated[Path | None, Option(metavar="FILE", help="The config whose rules apply.")] = None
     timezone: Annotated[
@@ -72,6 +76,9 @@ def with_input(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def expanded(**options: Any) -> None:
+        # Loading numba and pandas makes millions of lasting objects; searching them for garbage costs a second.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
         command(Input(**{name: options.pop(name) for name in shared}), **options)
 
     parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in [*own, *shared.values()]]

@@ -57,6 +57,12 @@ def load(
         count_rows=aggregate == "count",
         max_series=max(ReadOptions.max_series, settings.limits.max_series or 0),
     )
+    if query is not None:
+        from tidegauge.history.querying import find_query, read_query
+
+        if aggregate is not None:
+            raise InputError("--aggregate is for files. Aggregate in the query, as in sum_over_time(x[5m]) --step 5m")
+        return Job(read_query(find_query(settings, url, query, step), options, since, until, progress), settings)
     paths = [data] if isinstance(data, str | os.PathLike) else data
     if isinstance(paths, list | tuple) and paths and all(isinstance(path, str | os.PathLike) for path in paths):
         return Job.plan(read_history([Path(path) for path in paths], options, progress), settings, step, aggregate)

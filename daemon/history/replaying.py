@@ -12,7 +12,7 @@ from tidegauge.config import Config
 from tidegauge.config.rules import Rule
 from tidegauge.engine.engine import Engine
 from tidegauge.engine.results import Alert, Results
-from tidegauge.engine.settings import DEFAULT_DETECTORS, Rulebook
+from tidegauge.engine.rulebook import Rulebook
 from tidegauge.engine.stream import Batch, Entry, Flush, Register, Tick
 from tidegauge.engine.vocabulary import Reason
 from tidegauge.errors import InputError
@@ -24,7 +24,7 @@ from tidegauge.sources.files.reading import Progress
 from tidegauge.times import parse_duration
 
 AGGREGATES = ("sum", "mean", "count", "min", "max", "last")
-STANDARD_DETAILS = ("ses", "holt", "holt_winters", "ar", *DEFAULT_DETECTORS)
+STANDARD_DETAILS = ("ses", "holt", "holt_winters", "ar", "mad", "iqr", "lof", "isolation_forest")
 TIMESTAMP = pa.timestamp("us", "UTC")
 THREADS = min(os.cpu_count() or 1, 8)
 _REASONS = pa.array([Reason(code).word or None if code in set(Reason) else None for code in range(256)], pa.string())
@@ -49,7 +49,7 @@ class Job:
             config = config.model_copy(update={"rules": (*config.rules, Rule.model_validate(keys))})
         if aggregate is None:
             rulebook = Rulebook(config)
-            refuse_repeats(history, lambda series: getattr(rulebook.settings(series), "kind", None) == "event")
+            refuse_repeats(history, lambda series: rulebook.settings(series).kind == "event")
         return cls(history, config, aggregate if step is None else None)
 
 

@@ -17,6 +17,10 @@ _REFUSALS = {
     "series_limit": "samples of series beyond limits.max_series",
     "filtered": "samples of series that the config drops",
     "missing": "values too large to model",
+    "own_output": "samples of tidegauge's own output",
+    "collision": "samples of series that collide once labels are dropped",
+    "invalid_value": "values that a rule declares invalid",
+    "late": "samples for a bucket that had closed",
 }
 
 
@@ -95,6 +99,8 @@ def input_summary(replay: Replay) -> Iterator[str]:
     if replay.job.combine:
         remaining = counted(history.count - replay.combined, "sample")
         yield f"Samples with the same time were combined by their {replay.job.combine}, into {remaining}."
+    if replay.engine.filled:
+        yield f"Missing values that rules filled in: {replay.engine.filled:,}."
     yield from history.account.notes
     if replay.rates:
         yield "Counters, judged as rates per second:"

@@ -58,6 +58,9 @@ class Catalogue:
         series = Series.of(name, {**labels, **own})
         if name != text and not any(labels.values()):
             self.spellings.setdefault(series, text)
+        return self.enter(file, series)
+
+    def enter(self, file: str, series: Series) -> int:
         if (file, series) not in self._numbers:
             self._numbers[file, series] = len(self.entries)
             self.entries.append((file, series))

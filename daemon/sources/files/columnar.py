@@ -64,7 +64,7 @@ def parquet_table(name: str, path: Path) -> Table:
     return arrow_table(name, schema, batches)
 
 
-def frame_table(frame: pd.DataFrame | pd.Series) -> Table:
+def frame_table(frame: pd.DataFrame | pd.Series, source: str = "the frame") -> Table:
     if isinstance(frame, pd.Series):
         frame = frame.to_frame("value" if frame.name is None else frame.name)
     if not isinstance(frame, pd.DataFrame):
@@ -81,7 +81,7 @@ def frame_table(frame: pd.DataFrame | pd.Series) -> Table:
             header.insert(0, ("timestamp" if dated else "") if index.name is None else str(index.name))
             columns.insert(0, index.to_series())
     table = pa.table([_from_pandas(cells) for cells in columns], names=header)
-    return arrow_table("the frame", table.schema, lambda: table.to_batches(_batch_rows(len(header))), first_row=0)
+    return arrow_table(source, table.schema, lambda: table.to_batches(_batch_rows(len(header))), first_row=0)
 
 
 def _from_pandas(cells: pd.Series) -> pa.Array:

@@ -38,7 +38,7 @@ def find_header(rows: list[list[str]]) -> tuple[list[str], int]:
     named = [i for i in above if i in filled and any(time_rank(cell) is not None for cell in rows[i])]
     if candidates := [i for i in named if i not in dated] or [i for i in above if i not in data] or above:
         fullest = max(candidates, key=lambda i: (sum(bool(cell.strip()) for cell in rows[i]), i if named else -i))
-        chosen = next(i for i in candidates if distinct(rows[i]) == distinct(rows[fullest]))
+        chosen = next(i for i in candidates if set(distinct(rows[i])) == set(distinct(rows[fullest])))
         return distinct([re.sub(r"^#\s+", "", rows[chosen][0]), *rows[chosen][1:]]), chosen + 1
     if body == len(rows):
         return [], 0

@@ -15,7 +15,7 @@ from pandas.tseries.api import guess_datetime_format
 
 from tidegauge.errors import InputError
 from tidegauge.sources.files.account import Account, quoted
-from tidegauge.sources.files.table import factorize, is_text, matches, trimmed
+from tidegauge.sources.files.table import factorize, is_text, mask, matches, trimmed
 from tidegauge.times import DAY, HOUR, MINUTE, SECOND
 
 NO_TIME = np.iinfo(np.int64).min
@@ -45,6 +45,7 @@ _ZONE_HOURS |= {"SGT": 8, "HKT": 8, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 
 _REWRITES = [
     ("[\u00a0\u202f]| +@ +| +at +|  +", " "),
     (r"(:\d\d),(\d+)", r"\1.\2"),
+    (r"(:\d\d) - \d.*", r"\1"),  # a period stands for its start
     (r"^(\d+[-./]\d+[-./]\d+)[_ T](\d\d?)[-.](\d\d)[-.](\d\d)", r"\1 \2:\3:\4"),
     (r"^(\d\d?/[A-Za-z]{3}/\d{4}):", r"\1 "),
     (r"^(\d{4})年(\d+)月(\d+)日", r"\1-\2-\3"),
@@ -56,6 +57,9 @@ _REWRITES = [
     (r"(?i)^(\d{4})[- ](Q[1-4])$", r"\1\2"),
     (r"^(\d{4})[- ]?W(\d\d)$", r"\1-W\2-1"),
 ]
+_DATE_AND_CLOCK = (
+    r"^(?P<date>\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}|[\w, ]*[A-Za-z]{3}[\d,. ]* \d{4}),?[ T](?P<clock>\d\d?:.*)$"
+)
 _END_OF_DAY = r"([ T])24:00"
 _DIGIT_FORMATS = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _SPREADSHEET_EPOCH = -25_569 * DAY
@@ -167,6 +171,14 @@ def _short_dates(cells: pa.Array) -> tuple[NDArray[np.bool_], list[pa.Array]]:
     return found.is_valid().to_numpy(zero_copy_only=False), found.drop_null().flatten()
 
 
+def _each_once(
+    read: Callable[[pa.Array, Callable[[int], str]], Instants], cells: pa.Array, place: Callable[[int], str]
+) -> Instants:
+    codes, spellings = factorize(cells)
+    instants = read(spellings, lambda i: place(int((codes == i).argmax())))
+    return Instants(instants.times[codes], instants.local[codes])
+
+
 class TimeReader:
     """Reads one column of times."""
 
@@ -188,9 +200,27 @@ class TimeReader:
             return instants
         if (numbers := _as_numbers(cells)) is not None:
             return self._read_numbers(numbers)
-        codes, spellings = factorize(cells)
-        instants = self._read_spellings(trimmed(spellings), lambda i: place(int((codes == i).argmax())))
-        return Instants(instants.times[codes], instants.local[codes])
+        return _each_once(self._read_halves, cells, place)
+
+    def _read_halves(self, cells: pa.Array, place: Callable[[int], str]) -> Instants:
+        """A column has far fewer distinct dates and times of day than combinations of the two."""
+        cells = trimmed(cells)
+        found = pc.extract_regex(cells, _DATE_AND_CLOCK)
+        halved = mask(found.is_valid())
+        instants = Instants.all(np.full(len(cells), NO_TIME), local=True)
+        if len(rows := np.flatnonzero(halved)):
+            date, clock = found.drop_null().flatten()
+            dates = _each_once(self._read_spellings, date, lambda i: place(int(rows[i])))
+            clocks = _each_once(self._read_spellings, pc.binary_join_element_wise("1970-01-01", clock, " "), place)
+            read = (dates.times != NO_TIME) & (clocks.times != NO_TIME)
+            instants.times[rows], instants.local[rows] = (
+                np.where(read, dates.times + clocks.times, NO_TIME),
+                clocks.local,
+            )
+        if len(others := np.flatnonzero(~halved)):
+            rest = self._read_spellings(cells.take(others), lambda i: place(int(others[i])), len(rows) > 0)
+            instants.times[others], instants.local[others] = rest.times, rest.local
+        return instants
 
     def _read_numbers(self, numbers: pa.Array) -> Instants:
         self._number_format = self._number_format or _number_format(numbers)
@@ -203,14 +233,16 @@ class TimeReader:
         times = np.round(days * (DAY // SECOND)) * SECOND + _SPREADSHEET_EPOCH
         return Instants.all(np.where(np.abs(days) < 1e6, times, NO_TIME).astype(np.int64), local=True)
 
-    def _read_spellings(self, cells: pa.Array, place: Callable[[int], str]) -> Instants:
+    def _read_spellings(self, cells: pa.Array, place: Callable[[int], str], among_dates: bool = False) -> Instants:
         instants = Instants.all(np.full(len(cells), NO_TIME), local=True)
         grouped = matches(cells, r"^\d{1,3}([, ]\d{3}){3,}(\.\d+)?$|^\d{1,3}(\.\d{3}){3,}$")
         if grouped.any():
             cells = pc.if_else(grouped, pc.replace_substring_regex(cells, r"[, ]|\.(\d{3})\.(\d{3})\.", r"\1\2"), cells)
         cells = pc.replace_substring_regex(cells, r"^(\d{5,}),(\d+)$", r"\1.\2")
         numeric = matches(cells, _NUMBER)
-        if numeric.sum() > matches(cells, DATE).sum() or matches(cells.filter(numeric), r"^\d{10}").any():
+        if among_dates or numeric.sum() <= matches(cells, DATE).sum():
+            numeric = matches(cells, r"^\d{10,19}(\.\d*)?$")  # a stray small number is no time in 1970
+        if numeric.any():
             numbers = self._read_numbers(_as_numbers(cells.filter(numeric)))
             instants.times[numeric], instants.local[numeric] = numbers.times, numbers.local
 

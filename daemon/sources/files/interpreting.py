@@ -217,7 +217,7 @@ def _groups(columns: list[pa.Array], padded: bool) -> tuple[NDArray[Any], list[A
         columns_of_distinct = [cells.take(examples) for cells in columns]
     texts = [cells.cast(pa.string()).fill_null("") for cells in columns_of_distinct]
     if padded:
-        texts = [pc.utf8_trim_whitespace(cells) for cells in texts]
+        texts = [pc.utf8_trim_whitespace(pc.replace_substring_regex(cells, r'^ +"(.*)" *$', r"\1")) for cells in texts]
     return groups, list(zip(*(cells.to_pylist() for cells in texts), strict=True))
 
 

@@ -4,15 +4,17 @@ import io
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import IO, Any
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.json
 
 from tidegauge.errors import InputError
 from tidegauge.series import Series
 from tidegauge.sources.files.account import Account, quoted
-from tidegauge.sources.files.columnar import arrow_table
+from tidegauge.sources.files.columnar import arrow_table, frame_table
 from tidegauge.sources.files.table import BATCH_CELLS, Rows, Table, numbered
 
 BLOCK_BYTES = 16 << 20
@@ -37,8 +39,19 @@ def json_tables(name: str, head: str, open_text: Callable[[], IO[bytes]], accoun
         document = document[key]
     if document == []:
         raise InputError(f"{name}: there are no samples: the list is empty, or the query found no series")
+    if _is_by_column(document):
+        try:
+            yield replace(frame_table(pd.DataFrame(document), name), typed=False)
+        except ValueError as error:
+            raise InputError(f"{name}: the columns do not make a table: {error}") from None
+        return
     items = document if isinstance(document, list) else [document]
     yield from _item_tables(name, items, numbered(f"{name} item", range(1, len(items) + 1)), account)
+
+
+def _is_by_column(document: Any) -> bool:
+    """As pandas writes a frame by default."""
+    return isinstance(document, dict) and {type(cells) for cells in document.values()} in ({dict}, {list})
 
 
 def _has_lines(head: str) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -69,12 +70,12 @@ def find_layout(table: Table, rows: Rows, options: ReadOptions, account: Account
             layout.series, layout.values = series, [value]
             del free[series], free[value]
 
-    survey = _Survey(table, rows, layout, kinds)
+    survey = _Survey(table, rows, layout, kinds, account)
     for i, cells in free.items():
         role = "value" if i == value else survey.role(i, cells)
         if role in ("value", "label"):
             (layout.values if role == "value" else layout.labels).append(i)
-        elif table.header[i] or kinds[i] != "empty":
+        elif table.header[i] or (i and kinds[i] != "empty"):  # a nameless first column is pandas's index
             account.note(f"Column {quoted(table.header[i] or i + 1)} is not used: {role}.")
     if not layout.values and not options.count_rows:
         raise InputError(
@@ -112,6 +113,7 @@ class _Survey:
     rows: Rows
     layout: Layout
     kinds: dict[int, str]
+    account: Account
 
     def role(self, column: int, cells: pa.Array) -> str:
         """`value`, `label`, or else why the column is not used."""
@@ -127,7 +129,12 @@ class _Survey:
             return "label" if self._tells_rows_apart(column) else "it describes rows, not series"
         if kind == "text":
             sparse = not long and matches(trimmed(cells), NOTHING).mean() > 0.9
-            return "it has text in only a few rows" if sparse else "label"
+            if sparse or long or self._shares_times or self._distinct(column) == 1:
+                return "it has text in only a few rows" if sparse else "label"
+            if share_of_numbers(cells) and not self.table.typed:
+                return "value"  # a sensor that mostly reports errors
+            self.account.note(f"Column {quoted(name)} is a label that tells series apart (see --ignore).")
+            return "label"
         if kind == "empty":
             return "label" if long else "value"
         is_key = bool(_ID.search(name) or _KEY.search(name))
@@ -135,9 +142,12 @@ class _Survey:
             typed_as_text = is_text(cells) and self.table.typed
             return "label" if typed_as_text or is_key or self._tells_rows_apart(column) else "the values are elsewhere"
         if is_key and whole(cells):
-            shared_times = self._distinct(*self.layout.time) < 0.75 * len(self.rows)
-            return "label" if shared_times or (_ID.search(name) and self._distinct(column) < 3) else "value"
+            return "label" if self._shares_times or (_ID.search(name) and self._distinct(column) < 3) else "value"
         return "value"
+
+    @cached_property
+    def _shares_times(self) -> bool:
+        return self._distinct(*self.layout.time) < 0.75 * len(self.rows)
 
     def _distinct(self, *columns: int) -> int:
         cells = pa.table({str(i): self.rows.columns[i] for i in columns})

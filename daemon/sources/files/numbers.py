@@ -26,6 +26,7 @@ _EITHER = r"^[1-9]\d{0,2}[.,]\d{3}$"
 _BY_POINT = r"^(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?$"
 _BY_COMMA = r"^(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?$"
 _DURATION = r"^\d{1,4}:[0-5]\d:[0-5]\d(\.\d+)?$|^(\d{1,3}(\.\d+)? ?(ms|[dhms]) ?){2,5}$"
+_USUAL_NOTHING = pa.array(["null", "NULL", "NA", "N/A", "n/a", "#N/A", "None", "-", " "])
 _NULL = pa.scalar(None, pa.string())
 
 
@@ -105,6 +106,8 @@ class NumberReader:
     def read(self, cells: pa.Array, place: Callable[[int], str]) -> Numbers:
         if not is_text(cells):
             return Numbers(_floats(cells))
+        if (nothing := mask(pc.is_in(cells, _USUAL_NOTHING))).any():
+            cells = pc.if_else(nothing, _NULL, cells)
         if self._mark == ",":
             values = None
             if not mask(pc.match_substring(cells, ".")).any():

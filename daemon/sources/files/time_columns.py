@@ -16,6 +16,7 @@ CALENDAR_NAMES = ["day", "week", "month", "quarter", "year"]
 _NAMES = ["timestamp", "time", "datetime", "date", "ts", "ds", "dt", "t", "epoch", "unixtime", "eventtime", "createdat"]
 _NAMES += ["zeitstempel", "zeit", "datum", "fecha", "period", *CALENDAR_NAMES]
 _TIME_LIKE = re.compile(r"^(time|date(time)?|ts|epoch|unix(time)?)(utc|local|[mun]?s|millis|seconds)$|timestamp")
+_YEAR = r"^(1[89]|20)\d\d(\d\d){0,2}$"
 _CLOCK = r"^\d\d?:\d\d"
 
 
@@ -68,7 +69,7 @@ def find_time(table: Table, free: dict[int, pa.Array], chosen: str | None) -> li
     parts = [keys.get(name) for name in ("year", "month", "day", "hour", "minute", "second", "")]
     if (count := [*parts[:-1], None].index(None)) >= 2:
         return [i for i in parts[:count] if i is not None]
-    if found := named or [i for i in list(free)[:1] if epoch(i)]:
+    if found := named or [i for i in list(free)[:1] if epoch(i) or (not table.header[i] and mostly(free[i], _YEAR))]:
         return found[:1]
     raise InputError(
         f"{table.name}: no column holds dates or has a name such as timestamp, time or date. "

@@ -1,0 +1,151 @@
+"""Samples per CPU-second of a whole daemon at its default settings, through each way in, beside Prometheus.
+
+Prometheus only stores the samples, and must be on the PATH. Every figure is checked against the daemon's own count.
+"""
+
+import argparse
+import http.client
+import re
+import socket
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import psutil
+import yaml
+
+from benchmarks.fleet import PROTOCOLS, Body, Labelled, Protocol, fleet
+from benchmarks.table import Row, show
+from tests.integration.servers import Server, Servers, eventually, free_port
+
+STEP = 5
+WARM_UP = 320  # scrapes, after which every model is at work
+TIMED = 256  # scrapes, which cover one refit of the detectors
+REQUEST_SAMPLES = 2000  # Prometheus's max_samples_per_send
+CONNECTIONS = 4
+UNIT = "samples/CPU-s"
+REMOTE_WRITE = PROTOCOLS["Remote write"]
+
+
+class Receiver:
+    """A server, and the time of the next scrape that it gets. All of them lie in the past."""
+
+    def __init__(self, server: Server, scrapes: int, graphite_port: int = 0) -> None:
+        self.server, self._graphite_port = server, graphite_port
+        self._seconds = (int(time.time()) // STEP - scrapes - 20) * STEP
+
+    def rate(self, protocol: Protocol, series: Sequence[Labelled], scrapes: int, size: int = REQUEST_SAMPLES) -> float:
+        bodies = [Body(protocol, series[first : first + size], first) for first in range(0, len(series), size)]
+        self._send(protocol, bodies, 1)  # loads the decoder and registers the series
+        judged, cpu = self.judged(), self.cpu_when_idle()
+        self._send(protocol, bodies, scrapes)
+        cpu = self.cpu_when_idle() - cpu
+        if judged is not None and self.judged() != judged + len(series) * scrapes:
+            raise RuntimeError(f"not every sample was judged:\n{self.server.log}")
+        return len(series) * scrapes / cpu
+
+    def judged(self) -> int | None:
+        self.cpu_when_idle()
+        found = re.search(r"^tidegauge_samples_total (\S+)", self.server.request("/metrics"), re.MULTILINE)
+        return int(float(found[1])) if found else None
+
+    def cpu_when_idle(self) -> float:
+        process, before = psutil.Process(self.server.process.pid), -1.0
+        while (cpu := sum(process.cpu_times()[:4])) - before > 0.025:
+            before = cpu
+            time.sleep(0.5)
+        return cpu
+
+    def _send(self, protocol: Protocol, bodies: list[Body], scrapes: int) -> None:
+        start, self._seconds = self._seconds, self._seconds + scrapes * STEP
+
+        def send_share(share: list[Body]) -> None:
+            requests = (body.at(seconds) for seconds in range(start, self._seconds, STEP) for body in share)
+            if protocol.path:
+                self._post(protocol, requests)
+            else:
+                with socket.create_connection(("127.0.0.1", self._graphite_port)) as connection:
+                    for request in requests:
+                        connection.sendall(request)
+                    connection.shutdown(socket.SHUT_WR)
+                    connection.recv(1)  # the daemon closes when it has read everything
+
+        with ThreadPoolExecutor(CONNECTIONS) as pool:
+            list(pool.map(send_share, [bodies[first::CONNECTIONS] for first in range(CONNECTIONS)]))
+
+    def _post(self, protocol: Protocol, requests: Iterator[bytes]) -> None:
+        with closing(http.client.HTTPConnection(self.server.address, timeout=300)) as connection:
+            for request in requests:
+                while True:
+                    connection.request("POST", protocol.path, request, protocol.headers)
+                    reply = connection.getresponse()
+                    text = reply.read()
+                    if reply.status != 503:
+                        break
+                    time.sleep(0.05)
+                if reply.status >= 300:
+                    raise RuntimeError(f"{reply.status}: {text[:300]!r}")
+
+
+def _beside_prometheus(
+    servers: Servers, name: str, target: str, series: list[Labelled], size: int = REQUEST_SAMPLES, others: int = 0
+) -> tuple[Row, Receiver, Receiver]:
+    """Remote write to two fresh servers. The daemon is left with room in time for so many other protocols."""
+    scrapes, port = WARM_UP + TIMED + 2, free_port()
+    prometheus = Receiver(servers.prometheus(), scrapes)
+    server = servers.tidegauge({"inputs": {"graphite": {"listen": f"127.0.0.1:{port}"}}})
+    daemon = Receiver(server, scrapes + others * (TIMED + 1), port)
+    rates = []
+    for receiver in (daemon, prometheus):
+        receiver.rate(REMOTE_WRITE, series, WARM_UP)
+        rates.append(receiver.rate(REMOTE_WRITE, series, TIMED, size))
+    return Row(name, UNIT, rates[0], "Prometheus", rates[1], target), daemon, prometheus
+
+
+def _backfill_rate(servers: Servers, prometheus: Receiver) -> float:
+    daemon = Receiver(servers.tidegauge(), 0)
+    query = {"name": "fleet", "url": prometheus.server.url, "expr": '{job="shop"}', "step": f"{STEP}s"}
+    cpu = daemon.cpu_when_idle()
+    (daemon.server.folder / "config.yml").write_text(yaml.safe_dump({"queries": [query | {"backfill": "3h"}]}))
+    daemon.server.request("/-/reload", b"")
+    eventually(lambda: "Fetched" in daemon.server.log, timeout=1800)
+    cpu = daemon.cpu_when_idle() - cpu
+    return (daemon.judged() or 0) / cpu
+
+
+def _every_protocol(servers: Servers, size: int) -> Iterator[Row]:
+    series, others = fleet(size), {name: one for name, one in PROTOCOLS.items() if one is not REMOTE_WRITE}
+    title = f"Remote write, {size:,} series"
+    row, daemon, prometheus = _beside_prometheus(servers, title, "1.5x", series, others=len(others))
+    yield row
+    for name, protocol in others.items():
+        target = "0.25x" if name.startswith("OTLP") else "0.5x"
+        yield Row(name, UNIT, daemon.rate(protocol, series, TIMED), "our remote write", row.ours, target)
+    yield Row("Query backfill", UNIT, _backfill_rate(servers, prometheus), "our remote write", row.ours, "0.5x")
+
+
+def rows(small: int, large: int) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder, closing(Servers(Path(folder))) as servers:
+        yield from _every_protocol(servers, small)
+        for case in (
+            ("Remote write, 1 KB of labels", "", fleet(small // 2, padding=200)),
+            ("Remote write, one sample a request", "", fleet(40), 1),
+            *([(f"Remote write, {large:,} series", "2x", fleet(large))] if large else []),
+        ):
+            servers.close()
+            yield _beside_prometheus(servers, *case)[0]
+
+
+def measure() -> list[Row]:
+    return list(rows(10_000, 100_000))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--series", type=int, default=10_000, help="for the comparison of protocols")
+    parser.add_argument("--large", type=int, default=100_000, help="for remote write alone; 0 leaves it out")
+    arguments = parser.parse_args()
+    show(rows(arguments.series, arguments.large))

@@ -1,0 +1,161 @@
+"""What the fuzzers feed each parser, and what must hold whatever it is fed.
+
+`python -m tests.sources.fuzzing` runs seeded Hypothesis, and `python -m tests.sources.fuzzing PARSER FOLDER [flags]`
+runs atheris. Both need NUMBA_BOUNDSCHECK=1.
+"""
+
+import inspect
+import json
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+from google.protobuf.message import DecodeError
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.sources.test_otlp import AT, as_protobuf, attributes, request
+from tests.sources.wire import WriteRequest, write_v1, write_v2
+from tidegauge.compiler import kernel
+from tidegauge.config import Config
+from tidegauge.config.queries import Query
+from tidegauge.errors import InputError
+from tidegauge.sources.graphite import decode_graphite
+from tidegauge.sources.influx import decode_influx
+from tidegauge.sources.intake import Intake
+from tidegauge.sources.matrix import decode_matrix
+from tidegauge.sources.otlp.from_json import json_to_protobuf
+from tidegauge.sources.otlp.points import decode_otlp
+from tidegauge.sources.records import decode_records
+from tidegauge.sources.remote_write import decode_write_v1, decode_write_v2
+from tidegauge.sources.scanning.raw import as_bytes, word
+
+CONFIG, QUERY = Config(timezone="Europe/Berlin"), Query(name="q", expr="x", url="http://localhost")
+NOW = 1_700_000_100_000_000
+
+_WRITTEN = [
+    ({"__name__": "up", "job": "a" * 20}, [(1_700_000_000_000, 1.5), (-1, 0)], {"exemplars": [{"value": 1}]}),
+    ({"__name__": "h"}, [], {"histograms": [{"sum": 1}]}),
+]
+_VALUES = [{"intValue": "-5"}, {"stringValue": 'é😀"\n'}, {"boolValue": True}, {"doubleValue": 1e300}]
+_POINT = AT | {"flags": 0, "attributes": [{"key": "k", "value": {"arrayValue": {"values": _VALUES}}}]}
+_OTLP = request(
+    {"name": "s", "unit": "By/s", "sum": {"dataPoints": [_POINT | {"asInt": "3"}], "isMonotonic": True}},
+    {"name": "h", "histogram": {"dataPoints": [AT | {"count": "2", "sum": 1.5}], "aggregationTemporality": 1}},
+    resource=attributes(service_name="a"),
+)
+_RECORD = '{"metric":"a\\u00e9","labels":{"b":"c","d":1},"timestamp":%s,"value":-1.2345678901234567e-5}'
+_RECORDS = [_RECORD % time for time in ("1700000000.5", '"2023-11-14T22:13:20.5+01:00"', '"2023-11-14"', "null")]
+_SERIES = {"metric": {"__name__": "a", "b": "c"}, "values": [[1.7e9, "1.5"], [2, "NaN"]], "histograms": [[3, {}]]}
+_MATRIX = {"status": "success", "data": {"resultType": "matrix", "result": [_SERIES]}, "warnings": ["w"]}
+
+
+def _write_v1_beside_the_library(body):
+    decoded = decode_write_v1(body)
+    with suppress(DecodeError):
+        values = [sample.value for series in WriteRequest.FromString(body).timeseries for sample in series.samples]
+        np.testing.assert_array_equal(decoded.values, values)
+    return decoded
+
+
+PARSERS = {
+    "records": (lambda body: decode_records(body, CONFIG), ["\n".join(_RECORDS), f"[{','.join(_RECORDS[:2])}]"]),
+    "remote_write_1": (_write_v1_beside_the_library, [write_v1(*_WRITTEN, metadata=[("up", 1)])]),
+    "remote_write_2": (lambda body: decode_write_v2(body)[0], [write_v2(*_WRITTEN, ({}, [], {"metadata": {"type": 1}}))]),
+    "otlp": (decode_otlp, [as_protobuf(_OTLP)]),
+    "otlp_json": (lambda body: decode_otlp(json_to_protobuf(body, 32)), [json.dumps(_OTLP, separators=(",", ":"))]),
+    "influx": (decode_influx, ['# c\nm\\ n,a=b\\,c f=1.5,i=-2i,s="x\\"\ny",t=true 1700000000000000000\nm v=1\n']),
+    "graphite": (decode_graphite, ["a.b;c=d 1.5e3 1700000000.5\na nan -1\na 1 N\n"]),
+    "query": (lambda body: decode_matrix(body, QUERY, 32)[0], [json.dumps(_MATRIX, separators=(",", ":"))]),
+}
+TOKENS = [
+    *(bytes([byte]) for byte in b'\0\n\r "\\,:=;[]{}-.e\x7f\x80\xff'),
+    *(b"\xff" * 9 + b"\x01", b"\xff\xff\xff\xff\x0f", b"\\ud83d", b"\\u", b"null", b"NaN", b"9" * 30, b"[" * 40),
+]
+
+
+def seeds(parser):
+    return [seed if isinstance(seed, bytes) else seed.encode() for seed in PARSERS[parser][1]]
+
+
+def check(parser, body):
+    """A parser may only refuse, with a message that can be sent, or give samples that are all accounted for."""
+    try:
+        decoded = PARSERS[parser][0](body)
+    except InputError as error:
+        assert str(error).encode()
+        return None
+    assert len(decoded) + decoded.refused.total() <= len(body) + 1
+    admitted = Intake(CONFIG, lambda series: np.arange(len(series), dtype=np.int32)).admit(decoded, NOW)
+    assert len(admitted.batch) + admitted.refused.total() == len(decoded) + decoded.refused.total()
+    assert bool("".join(admitted.problems).encode()) == bool(decoded.rejected)
+    return admitted
+
+
+def run_with_bounds_checks(*arguments, timeout):
+    command = [sys.executable, "-m", "tests.sources.fuzzing", *arguments]
+    options = {"cwd": Path(__file__).parents[2], "env": os.environ | {"NUMBA_BOUNDSCHECK": "1"}, "timeout": timeout}
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", **options)
+    assert done.returncode == 0, done.stderr[-5000:]
+    return done.stdout + done.stderr
+
+
+@kernel
+def _read_word(data, at):
+    return word(data, at)
+
+
+def _prepare(parsers):
+    with pytest.raises(IndexError):  # or the checks are off
+        _read_word(as_bytes(bytes(8)), 1)
+    for parser in parsers:
+        for seed in seeds(parser):
+            assert len(check(parser, seed).batch)
+
+
+def _run_hypothesis(parser):
+    edit = st.tuples(st.integers(0, 999), st.integers(0, 8), st.sampled_from(TOKENS) | st.binary(max_size=4))
+
+    @settings(derandomize=True, deadline=None, database=None, max_examples=100)
+    @given(st.sampled_from(seeds(parser)), st.lists(edit, min_size=1, max_size=4))
+    def edited(body, edits):
+        for place, length, new in edits:
+            place %= len(body)
+            body = body[:place] + new + body[place + length :]
+            check(parser, body)
+
+    edited()
+    for seed in seeds(parser):
+        for size in range(len(seed)):
+            check(parser, seed[:size])
+
+
+def _run_atheris(parser, folder, *flags):
+    """atheris sees the Python around the kernels and not their machine code, so seeds and tokens steer it there."""
+    import atheris
+
+    for name, module in list(sys.modules.items()):
+        for function in vars(module).values() if name.startswith("tidegauge.sources") else ():
+            if inspect.isfunction(function) and function.__module__ == name:
+                atheris.instrument_func(function)
+    corpus, tokens = Path(folder, "corpus"), Path(folder, "tokens")
+    corpus.mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(seeds(parser)):
+        (corpus / str(number)).write_bytes(seed)
+    tokens.write_text("".join('"' + "".join(f"\\x{byte:02x}" for byte in token) + '"\n' for token in TOKENS))
+    arguments = [parser, str(corpus), f"-dict={tokens}", f"-artifact_prefix={folder}/", "-timeout=20", *flags]
+    atheris.Setup(arguments, lambda body: check(parser, body))
+    atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    _prepare(sys.argv[1:2] or PARSERS)
+    if sys.argv[1:]:
+        _run_atheris(*sys.argv[1:])
+    for parser in PARSERS:
+        _run_hypothesis(parser)
+        print(parser, "passed")

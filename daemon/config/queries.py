@@ -22,6 +22,8 @@ class Query(Endpoint):
     """How much history to learn from at the first start, and the longest gap to fetch after an outage."""
     delay: Duration = 30 * SECOND
     """How far behind the clock to ask, so that the newest point no longer changes."""
+    timeout: Duration = Field(default=2 * MINUTE, gt=0)
+    """How long one request may take."""
     params: dict[str, str] = Field(default_factory=dict)
     """Further request parameters, such as Thanos's `dedup`."""
 

@@ -45,7 +45,7 @@ def _look_up(
             entry.used_in, ids[i], replicas[i] = minute, entry.id, entry.replica
         else:
             ids[i], replicas[i] = UNKNOWN, 0
-            unknown += 1
+        unknown += ids[i] == UNKNOWN
     return unknown
 
 
@@ -53,6 +53,18 @@ def _look_up(
 def _insert(entries: NDArray[Any], multiplier: int, new: NDArray[Any]) -> None:
     for i in range(len(new)):
         entries[_slot(entries, np.uint64(multiplier), new[i].alias)] = new[i]
+
+
+@kernel
+def _discard(entries: NDArray[Any], ids: NDArray[np.int32]) -> None:
+    """The slots stay taken until the next refill, or the entries after them could not be found."""
+    lowest, highest = ids.min(), ids.max()
+    gone = np.zeros(highest - lowest + 1, np.bool_)
+    for one in ids:
+        gone[one - lowest] = True
+    for entry in entries:
+        if lowest <= entry.id <= highest and gone[entry.id - lowest]:
+            entry.id = UNKNOWN
 
 
 class AliasTable:
@@ -80,7 +92,7 @@ class AliasTable:
         return ids, replicas, _look_up(self._entries, self._multiplier, self._minute, aliases, ids, replicas)
 
     def add(self, aliases: NDArray[np.uint64], ids: NDArray[np.int32], replicas: NDArray[np.uint16]) -> None:
-        """The aliases must be distinct and unknown."""
+        """An alias that is there already is replaced."""
         new = np.empty(len(aliases), _ENTRY)
         new["alias"], new["id"], new["replica"], new["used_in"] = aliases, ids, replicas, self._minute
         if 2 * (self._held + len(new)) > len(self._entries):
@@ -90,11 +102,11 @@ class AliasTable:
 
     def discard(self, ids: NDArray[np.int32]) -> None:
         """Drop every alias of these ids."""
-        held = self._entries[self._entries["used_in"] > 0]
-        self._refill(held[~np.isin(held["id"], ids)])
+        if len(ids):
+            _discard(self._entries, ids.astype(np.int32))
 
     def _worth_keeping(self, room: int) -> NDArray[Any]:
-        held = self._entries[self._entries["used_in"] > 0]
+        held = self._entries[(self._entries["used_in"] > 0) & (self._entries["id"] != UNKNOWN)]
         idle = (self._minute - held["used_in"].astype(np.int32)) % 0xFFFF
         held = held[idle < _IDLE_MINUTES]
         if len(held) > room * 3 // 4:

@@ -40,3 +40,14 @@ class Decoded:
 
     def __len__(self) -> int:
         return len(self.aliases)
+
+    def part(self, start: int, end: int) -> "Decoded":
+        """Some of the samples, without the problems and refusals."""
+        return Decoded(
+            self.aliases[start:end],
+            self.times[start:end],
+            self.values[start:end],
+            describe=lambda place: self.describe(start + place),
+            locate=lambda place: self.locate(start + place),
+            unit=self.unit,
+        )

@@ -29,6 +29,7 @@ from tidegauge.times import DAY, MINUTE, SECOND, format_duration, rfc3339
 _ALIASES_PER_SERIES = 8  # room for replicas, aggregated pods and the many series that are filtered out
 _MIN_ALIASES = 1 << 20
 _MAX_KINDS = 100_000
+_RETRIES_PER_MINUTE = 1000  # in case room has come about in a way that is not seen here
 _UNITS = {"seconds": 1, "milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
 _YEAR = 365 * DAY
 
@@ -56,6 +57,8 @@ class Intake:
         self._register = register
         self._senders = np.zeros(0, SENDER)
         self._kinds: dict[str, Kind] = {}
+        self._retries = 0
+        self._has_been_full = False
         self.reconfigure(config)
 
     def reconfigure(self, config: Config) -> None:
@@ -63,23 +66,28 @@ class Intake:
         self._limits = config.limits
         self._replica_labels = frozenset(config.inputs.replica_labels)
         self._aliases = AliasTable(max(_MIN_ALIASES, _ALIASES_PER_SERIES * (config.limits.max_series or 0)))
+        self._minute = 0
 
     def admit(self, decoded: Decoded, now: int) -> Admitted:
         """Every sample of `decoded` is either in the batch or counted as refused."""
         if decoded.kinds:
             self._learn_kinds(decoded.kinds)
-        self._aliases.set_clock(now // MINUTE)
+        if now // MINUTE != self._minute:
+            self._minute, self._retries = now // MINUTE, max(self._retries, _RETRIES_PER_MINUTE)
+            self._aliases.set_clock(self._minute)
         ids, replicas, unknown = self._aliases.look_up(np.ascontiguousarray(decoded.aliases))
         # In a unit finer than seconds, a time in 1970 is a coarser unit's number.
         earliest = _YEAR if decoded.unit != "seconds" else -1969 * _YEAR
         latest = now + self._limits.max_future
-        if unknown:
+        if unknown + self._retry(decoded.aliases, ids):
             ids, replicas = self._meet(decoded, ids, replicas, earliest, latest)
 
         batch = Batch(np.empty(len(ids), np.int32), np.array(decoded.times), np.array(decoded.values))
         columns = batch.ids, batch.times, batch.values
-        kept, all_is_well = screen(self._senders, ids, replicas, now, earliest, latest, *columns)
-        if all_is_well:
+        kept, homeless, ended = screen(self._senders, ids, replicas, now, earliest, latest, *columns)
+        self._retries = min(self._retries + ended, max(len(self._senders), _RETRIES_PER_MINUTE))
+        self._has_been_full |= homeless > 0
+        if kept == len(ids) and not homeless:
             return Admitted(batch, decoded.problems, decoded.refused)
 
         refused = {reason: int(np.count_nonzero(ids == code)) for code, reason in REASONS.items()}
@@ -94,9 +102,19 @@ class Intake:
 
     def forget(self, ids: NDArray[np.int32]) -> None:
         """These series are gone and their ids will be used again. That makes room for those refused for lack of it."""
-        if len(ids):
-            self._aliases.discard(np.append(ids, NO_ROOM))
-            self._senders[ids[ids < len(self._senders)]] = np.zeros(1, SENDER)
+        self._aliases.discard(ids)
+        self._senders[ids[ids < len(self._senders)]] = np.zeros(1, SENDER)
+        self._retries += len(ids)
+
+    def _retry(self, aliases: NDArray[np.uint64], ids: NDArray[np.int32]) -> int:
+        """Each series that ends lets one that had no room ask again. If all did, a full daemon would do little else."""
+        if not (self._has_been_full and self._retries):
+            return 0
+        places = np.flatnonzero(ids == NO_ROOM)
+        chosen = aliases[places[: self._retries]]
+        ids[places[np.isin(aliases[places], chosen)]] = UNKNOWN
+        self._retries -= len(np.unique(chosen))
+        return len(chosen)
 
     def _meet(
         self, decoded: Decoded, ids: NDArray[np.int32], replicas: NDArray[np.uint16], earliest: int, latest: int

@@ -4,9 +4,10 @@ import asyncio
 import json
 import logging
 import re
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,15 +27,15 @@ log = logging.getLogger("tidegauge")
 
 _FIRST_POINTS = 16  # nothing is known yet about how many series there are
 _MAX_POINTS = 10_000  # Prometheus refuses more than 11,000
-_CHUNK_SAMPLES = 100_000  # the engine judges these in about a tenth of a second
+_REQUEST_SAMPLES = 400_000  # some 10 MB
+_CHUNK_SAMPLES = 50_000  # live samples wait for a chunk, which the engine judges in under a tenth of a second
 _TOO_MUCH = re.compile(r"too many|exceed|limit|more than|memory|time(d ?)?out|no answer in", re.IGNORECASE)
 
 
 class Chunk(NamedTuple):
     decoded: Decoded
-    start: int
     end: int
-    """The last time that was asked for."""
+    """The chunk has every sample up to this time."""
 
 
 class History(NamedTuple):
@@ -72,9 +73,10 @@ class RangeReader:
                         raise InputError(cause) from None
                     self._points = self._most_points = points // 2
                     continue
-                fitting = _CHUNK_SAMPLES * points // max(len(decoded), 1)
+                fitting = _REQUEST_SAMPLES * points // max(len(decoded), 1)
                 self._points = max(min(fitting, 4 * self._points, self._most_points), 1)
-                yield Chunk(decoded, start, last)
+                for chunk in _cut(decoded, last):
+                    yield chunk
                 start = last + step
         self._most_points = min(2 * self._most_points, _MAX_POINTS)
 
@@ -103,6 +105,16 @@ class RangeReader:
         return re.sub(r"\b(Basic|Bearer) \S{8,}", r"\1 <secret>", text)
 
 
+def _cut(decoded: Decoded, end: int) -> Iterator[Chunk]:
+    """Never within one time's samples: a restart carries on after the newest time that the engine has."""
+    times, start = np.ascontiguousarray(decoded.times), 0
+    while start + _CHUNK_SAMPLES < len(times) and (last := int(times[start + _CHUNK_SAMPLES])) < times[-1]:
+        stop = int(np.searchsorted(times, last, side="right"))
+        yield Chunk(decoded.part(start, stop), last)
+        start = stop
+    yield Chunk(replace(decoded.part(start, len(times)), refused=decoded.refused), end)
+
+
 def read_history(query: Query, start: int, end: int, progress: Callable[[float], None] | None = None) -> History:
     """All the samples between two times, in time order. `progress` is told the fraction done. Raises `InputError`."""
     id_of: dict[Series, int] = {}
@@ -110,7 +122,7 @@ def read_history(query: Query, start: int, end: int, progress: Callable[[float],
     parts = [(np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0, np.float64))]
 
     async def read() -> None:
-        async for decoded, _, last in RangeReader(query, Limits()).chunks(start, end):
+        async for decoded, last in RangeReader(query, Limits()).chunks(start, end):
             aliases, firsts, inverse = np.unique(decoded.aliases, return_index=True, return_inverse=True)
             for place, alias in sorted(zip(firsts.tolist(), aliases.tolist(), strict=True)):
                 if alias not in known:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidegauge.compiler import Record, inlined, kernel
+from tidegauge.engine.records import STALE_BITS
 from tidegauge.engine.vocabulary import Refusal
 from tidegauge.model import record
 from tidegauge.sources.decoded import UNSTAMPED
@@ -49,12 +50,12 @@ def screen(
     kept_ids: NDArray[np.int32],
     times: NDArray[np.int64],
     values: NDArray[np.float64],
-) -> tuple[int, bool]:
+) -> tuple[int, int, int]:
     """Move the samples that pass to the front, and give the others their reason in `ids`.
 
-    Returns how many pass, and whether all of them do and have room in the engine.
+    Returns how many pass, how many of those have no room in the engine, and how many end a series that has.
     """
-    kept, has_room, bits = 0, True, values.view(np.int64)
+    kept, homeless, ended, bits = 0, 0, 0, values.view(np.int64)
     for i in range(len(ids)):
         time = times[i]
         if time == UNSTAMPED:
@@ -67,5 +68,6 @@ def screen(
             ids[i] = STANDBY_REPLICA
         if ids[i] > INVALID_SERIES:
             kept_ids[kept], times[kept], bits[kept] = ids[i], time, bits[i]
-            kept, has_room = kept + 1, has_room and ids[i] != NO_ROOM
-    return kept, has_room and kept == len(ids)
+            kept, homeless = kept + 1, homeless + (ids[i] == NO_ROOM)
+            ended += bits[i] == STALE_BITS and ids[i] >= 0
+    return kept, homeless, ended

@@ -18,13 +18,7 @@ class StaleMarkers:
     def added_to(self, decoded: Decoded, end: int) -> Decoded:
         """The next chunk, in time order, with a marker after each series that does not reach the chunk's end."""
         alive, size, earlier = self._alive, len(decoded), len(self._alive)
-        reaching = int(np.searchsorted(decoded.times, end))
-        self._alive = Decoded(
-            decoded.aliases[reaching:].copy(),
-            decoded.times[reaching:].copy(),
-            np.empty(0),
-            lambda place: decoded.describe(reaching + place),
-        )
+        self._alive = decoded.part(int(np.searchsorted(decoded.times, end)), size)
         aliases, times = np.append(alive.aliases, decoded.aliases), np.append(alive.times, decoded.times)
         ending = np.flatnonzero(~_among(aliases, self._alive.aliases))[::-1]
         if not len(ending):

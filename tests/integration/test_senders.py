@@ -34,7 +34,10 @@ def values(daemon, **labels):
 @pytest.mark.parametrize("temporality", [AggregationTemporality.CUMULATIVE, AggregationTemporality.DELTA])
 def test_the_opentelemetry_sdk(daemon, temporality):
     exporter = OTLPMetricExporter(
-        f"{daemon.url}/v1/metrics", timeout=120, compression=Compression.Gzip, preferred_temporality={Counter: temporality}
+        f"{daemon.url}/v1/metrics",
+        timeout=120,
+        compression=Compression.Gzip,
+        preferred_temporality={Counter: temporality},
     )
     reader = PeriodicExportingMetricReader(exporter, export_interval_millis=3_600_000)
     provider = MeterProvider([reader], Resource.create({"service.name": temporality.name}))

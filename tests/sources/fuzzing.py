@@ -65,7 +65,10 @@ def _write_v1_beside_the_library(body):
 PARSERS = {
     "records": (lambda body: decode_records(body, CONFIG), ["\n".join(_RECORDS), f"[{','.join(_RECORDS[:2])}]"]),
     "remote_write_1": (_write_v1_beside_the_library, [write_v1(*_WRITTEN, metadata=[("up", 1)])]),
-    "remote_write_2": (lambda body: decode_write_v2(body)[0], [write_v2(*_WRITTEN, ({}, [], {"metadata": {"type": 1}}))]),
+    "remote_write_2": (
+        lambda body: decode_write_v2(body)[0],
+        [write_v2(*_WRITTEN, ({}, [], {"metadata": {"type": 1}}))],
+    ),
     "otlp": (decode_otlp, [as_protobuf(_OTLP)]),
     "otlp_json": (lambda body: decode_otlp(json_to_protobuf(body, 32)), [json.dumps(_OTLP, separators=(",", ":"))]),
     "influx": (decode_influx, ['# c\nm\\ n,a=b\\,c f=1.5,i=-2i,s="x\\"\ny",t=true 1700000000000000000\nm v=1\n']),

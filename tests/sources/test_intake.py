@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tidegauge.config import Config
+from tidegauge.engine.records import STALE_BITS
 from tidegauge.engine.vocabulary import Refusal
 from tidegauge.errors import InputError
 from tidegauge.series import Series
@@ -64,9 +65,21 @@ def test_a_forgotten_id_is_not_given_to_the_old_series_and_makes_room():
     door = Door(room=1)
     for _ in range(2):
         assert door.admit((A, NOW), (B, NOW)).batch.ids.tolist() == [0, -Refusal.SERIES_LIMIT]
-    assert door.described == 2
     door.forget(A)
     assert door.admit((B, NOW), (A, NOW)).batch.ids.tolist() == [0, -Refusal.SERIES_LIMIT]
+
+
+def test_a_full_daemon_retries_only_as_many_series_as_have_ended():
+    door = Door(room=1)
+    crowd = [(Series(f"s{k}"), NOW) for k in range(3000)]
+    for _ in range(3):
+        door.admit((A, NOW), *crowd)
+    assert len(door.registered) == 3001 + 1000
+    stale = np.array([STALE_BITS]).view(np.float64)
+    door.intake.admit(Decoded(np.array([hash(A) % 2**64], np.uint64), np.array([NOW + 1]), stale, None), NOW)
+    for _ in range(2):
+        door.admit(*crowd)
+    assert len(door.registered) == 3001 + 1000 + 1
 
 
 def test_a_series_evicted_to_make_room_does_not_lend_its_samples_to_the_newcomer():

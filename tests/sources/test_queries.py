@@ -19,6 +19,7 @@ from tidegauge.engine.records import STALE_BITS
 from tidegauge.errors import InputError
 from tidegauge.service.features import queries
 from tidegauge.service.journal import wall_clock
+from tidegauge.sources import promql
 from tidegauge.sources.matrix import decode_matrix
 from tidegauge.sources.promql import read_history
 from tidegauge.sources.stale_markers import StaleMarkers
@@ -93,7 +94,8 @@ def test_a_series_that_ends_gets_one_stale_marker():
 
 
 @pytest.mark.parametrize("most_points", [11_001, 900])
-def test_history_is_whole_and_aligned_however_it_is_cut(server, most_points):
+def test_history_is_whole_and_aligned_however_it_is_cut(server, most_points, monkeypatch):
+    monkeypatch.setattr(promql, "_CHUNK_SAMPLES", 1001)
     server.most_points, done = most_points, []
     history = read_history(Query(**server.query), DAY + SECOND, 11 * DAY, done.append)
     assert list(map(str, history.series)) == ['q{shop="eu"}', 'q{shop="us"}']

@@ -1,7 +1,9 @@
 """Pull each configured query on a job of its own. A backfill, a gap and the newest point are all the same fetch."""
 
+import asyncio
 import logging
 import time
+from collections import defaultdict
 from contextlib import aclosing, nullcontext
 
 from tidegauge.config.queries import Query
@@ -19,10 +21,12 @@ log = logging.getLogger("tidegauge")
 
 _LOOK_INTERVAL = 2 * SECOND  # how often a job looks whether a point is due
 _LONGEST_PAUSE = MINUTE
+_BACKFILLS_PER_SERVER = 2  # more at once would only take memory here and there
 
 
 def attach(daemon: Daemon) -> None:
     pullers: dict[str, _Puller] = {}
+    turns: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_BACKFILLS_PER_SERVER))
 
     async def follow_config() -> None:
         wanted = {query.name: query for query in daemon.config.queries}
@@ -32,7 +36,7 @@ def attach(daemon: Daemon) -> None:
         if wanted.keys() - pullers.keys():
             newest = await daemon.call(_newest_times)
             for name in wanted.keys() - pullers.keys():
-                pullers[name] = puller = _Puller(daemon, wanted[name], newest.get(name, 0))
+                pullers[name] = puller = _Puller(daemon, wanted[name], newest.get(name, 0), turns[wanted[name].host])
                 daemon.every(min(puller.query.step, _LOOK_INTERVAL), puller.pull, f"query {name}", at_once=True)
 
     daemon.on_start.append(follow_config)
@@ -50,9 +54,9 @@ def _newest_times(engine: Engine) -> dict[str, int]:
 
 
 class _Puller:
-    def __init__(self, daemon: Daemon, query: Query, fetched_until: int) -> None:
+    def __init__(self, daemon: Daemon, query: Query, fetched_until: int, turn: asyncio.Semaphore) -> None:
         self.query, self.retired = query, False
-        self._daemon, self._fetched_until = daemon, fetched_until
+        self._daemon, self._fetched_until, self._turn = daemon, fetched_until, turn
         self._reader, self._markers = RangeReader(query, daemon.config.limits), StaleMarkers(query.step)
         self._pause = self._paused_until = 0
 
@@ -67,7 +71,8 @@ class _Puller:
         behind, started = end - start > 2 * query.step, time.monotonic()
         try:
             with catching_up(self._daemon, query.name) if behind else nullcontext():
-                samples = await self._fetch(start, end)
+                async with self._turn if behind else nullcontext():
+                    samples = await self._fetch(start, end)
         except InputError as error:
             self._daemon.failures.report(f"query {query.name}", str(error))
             self._pause = min(max(2 * self._pause, SECOND), _LONGEST_PAUSE)

@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import os
+import select
 import threading
+import time
 from concurrent.futures import Future
 
 from tidegauge.service.daemon import Daemon
@@ -12,6 +14,8 @@ from tidegauge.sources.lines import MAX_LINE_BYTES, Lines
 from tidegauge.sources.records import decode_records
 
 log = logging.getLogger("tidegauge")
+
+_GATHER_SECONDS = 0.02
 
 
 def attach(daemon: Daemon) -> None:
@@ -42,9 +46,20 @@ async def _read_some() -> bytes:
 
     def read() -> None:
         try:
-            data.set_result(os.read(0, MAX_LINE_BYTES))
+            data.set_result(_gather())
         except OSError as error:
             data.set_exception(error)
 
     threading.Thread(target=read, name="stdin", daemon=True).start()
     return await asyncio.wrap_future(data)
+
+
+def _gather() -> bytes:
+    """A pipe holds little, and each piece that is ingested costs a write to the disk."""
+    select.select([0], [], [])
+    gathered, deadline = bytearray(), time.monotonic() + _GATHER_SECONDS
+    while select.select([0], [], [], max(deadline - time.monotonic(), 0))[0]:
+        if not (piece := os.read(0, MAX_LINE_BYTES - len(gathered))):
+            break
+        gathered += piece
+    return bytes(gathered)

@@ -29,7 +29,7 @@ UNSUPPORTED = -1
 
 MAX_SAMPLES = 5_000_000
 _MAX_BYTES = 2**31 - 16  # places are 32 bits
-_USUAL_SAMPLE_BYTES = 24
+_USUAL_SAMPLE_BYTES = 16
 
 
 class Row(NamedTuple):

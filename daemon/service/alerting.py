@@ -80,7 +80,7 @@ class Alerting(Collector):
 
     async def stop(self) -> None:
         await self._dismiss_couriers()
-        self.outbox.sync()
+        self.outbox.close()
 
     def collect(self) -> Iterator[Metric]:
         yield GaugeMetricFamily("tidegauge_alerts_firing", "Alerts that are firing.", self.notifier.firing)

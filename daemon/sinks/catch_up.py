@@ -10,10 +10,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tidegauge.engine.engine import Engine
-from tidegauge.series import FORWARDED_SOURCES, Series
+from tidegauge.engine.results import ABSENT, Alert
+from tidegauge.series import FORWARDED_SOURCES
 from tidegauge.times import SECOND
 
-USUAL_LAG = 30 * SECOND  # beyond one step
+USUAL_LAG = 45 * SECOND  # beyond one step: senders batch, and queries wait for the newest point to settle
 SETTLING_SECONDS = 3
 FORWARDED_SETTLING_SECONDS = 7  # Prometheus may pause for 5 s between batches and between retries
 RACING_PACE = 1.25  # seconds of samples for each second of the clock
@@ -21,8 +22,8 @@ RACING_PACE = 1.25  # seconds of samples for each second of the clock
 
 @dataclass(slots=True)
 class _Held:
-    series: Series
-    newest: int
+    alert: Alert
+    newest: int = 0
     seen_at: float | None = None
 
 
@@ -45,8 +46,8 @@ class CatchUp:
         finally:
             self._fetching[name] -= 1
 
-    def hold(self, alert_id: str, series: Series) -> None:
-        self._held.setdefault(alert_id, _Held(series, 0))
+    def hold(self, alert_id: str, alert: Alert) -> None:
+        self._held.setdefault(alert_id, _Held(alert))
 
     def drop(self, alert_id: str) -> None:
         self._held.pop(alert_id, None)
@@ -59,22 +60,30 @@ class CatchUp:
         return released
 
     def _caught_up(self, engine: Engine, held: _Held, seconds: float) -> bool:
-        if is_live(engine, held.series):
+        if is_live(engine, held.alert):
             return True
-        state = engine.registry.preparation[engine.registry.id_of[held.series]]
-        if held.seen_at is not None and not self._fetching[held.series.name] and not state["stale"]:
+        series, (newest, _, ended) = held.alert.series, _progress(engine, held.alert)
+        if held.seen_at is not None and not self._fetching[series.name] and (held.alert.name == ABSENT or not ended):
             waited = seconds - held.seen_at
-            if waited < (FORWARDED_SETTLING_SECONDS if held.series.source in FORWARDED_SOURCES else SETTLING_SECONDS):
+            if waited < (FORWARDED_SETTLING_SECONDS if series.source in FORWARDED_SOURCES else SETTLING_SECONDS):
                 return False
-            if state["last_at"] - held.newest <= RACING_PACE * waited * SECOND:
+            if newest - held.newest <= RACING_PACE * waited * SECOND:
                 return True
-        held.newest, held.seen_at = int(state["last_at"]), seconds
+        held.newest, held.seen_at = newest, seconds
         return False
 
 
-def is_live(engine: Engine, series: Series) -> bool:
+def is_live(engine: Engine, alert: Alert) -> bool:
     """By the engine's clock, so that a recovery decides as the first run did."""
-    if (series_id := engine.registry.id_of.get(series)) is None:
-        return True  # an alert about several series, which only the clock can raise
-    state = engine.registry.preparation[series_id]
-    return bool(engine.clock - state["last_at"] <= state["step"] + USUAL_LAG)
+    newest, step, _ = _progress(engine, alert)
+    return engine.clock - newest <= step + USUAL_LAG
+
+
+def _progress(engine: Engine, alert: Alert) -> tuple[int, int, bool]:
+    """How far the alert's series has come, its step, and whether it has ended. An absence may be of no one series."""
+    registry = engine.registry
+    if (series_id := registry.id_of.get(alert.series)) is None:
+        return alert.started_at, 0, False
+    row = registry.blocks[registry.block_of[series_id]].arrays["latest"][registry.row_of[series_id]]
+    state = registry.preparation[series_id]
+    return max(int(row["time"]), alert.started_at), int(state["step"]), bool(state["stale"])

@@ -1,81 +1,88 @@
 """What an export holds, whatever its format: for each family, some series and their values."""
 
-from collections import defaultdict
-from collections.abc import Awaitable, Callable
+import asyncio
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tidegauge.config.exports import Export
 from tidegauge.engine.engine import Engine
-from tidegauge.forecasters.base import BAND
 from tidegauge.sinks.families import BAND_FIELDS, FAMILIES
-from tidegauge.sinks.latest import Latest
+from tidegauge.sinks.forecasts import EngineCall, HorizonForecasts, surviving
+from tidegauge.sinks.latest import Catalogue, Latest
 from tidegauge.times import format_duration
-
-EngineCall = Callable[[Callable[[Engine], Any]], Awaitable[Any]]
-"""Runs a function on the engine thread."""
-
-FORECASTS_PER_CALL = 4096  # a few milliseconds of the engine thread
 
 
 class Column(NamedTuple):
-    """`places` index the exported rows. A value that is not known yet has no place."""
+    """`places` index the exported series. A value that is not known yet is NaN."""
 
     family: str
     places: NDArray[np.intp]
     values: NDArray[np.float64]
     horizon: str = ""
 
-
-async def gather_columns(call: EngineCall, latest: Latest, rows: NDArray[Any], wanted: tuple[str, ...]) -> list[Column]:
-    """The columns of one family are next to each other."""
-    everywhere = np.arange(len(rows))
-    columns = [Column(family, everywhere, rows[family]) for family in FAMILIES if family in wanted]
-    places_of_horizon: defaultdict[int, list[NDArray[np.intp]]] = defaultdict(list)
-    for settings, places in _by_settings(latest, rows):
-        for horizon in set(getattr(settings, "horizons", ())) if "forecast" in wanted else ():
-            places_of_horizon[horizon].append(places)
-
-    forecasts = []
-    for horizon, groups in sorted(places_of_horizon.items()):
-        places = np.concatenate(groups)
-        bands = await forecast(call, latest, rows["id"][places], rows["time"][places, None] + horizon)
-        forecasts.append((format_duration(horizon), places, bands[:, 0]))
-    for family, field in BAND_FIELDS.items():
-        columns += [Column(family, places, bands[field], horizon) for horizon, places, bands in forecasts]
-    return columns
+    def known(self, start: int, stop: int) -> "Column":
+        values = self.values[start:stop].astype(np.float64)
+        kept = ~np.isnan(values)
+        return self._replace(places=self.places[start:stop][kept], values=values[kept])
 
 
-def known(column: Column, start: int, stop: int) -> Column:
-    """A slice of the column, without the values that are NaN."""
-    values = column.values[start:stop].astype(np.float64)
-    kept = ~np.isnan(values)
-    return column._replace(places=column.places[start:stop][kept], values=values[kept])
+class Exporter:
+    """One export, and what it keeps from round to round."""
+
+    def __init__(self, export: Export, encode: Callable[[Mapping[str, str]], Hashable], call: EngineCall) -> None:
+        self.export = export
+        self._call = call
+        self._catalogue = Catalogue(export, encode)
+        self._forecasts = HorizonForecasts()
+        self._turn = asyncio.Lock()
+
+    async def gather(self, latest: Latest) -> tuple[list[Column], NDArray[np.object_]]:
+        """The columns, with those of one family next to each other, and the encoded labels of their series."""
+        wanted = self.export.families
+        async with self._turn:
+            rows, labels, renewed = await asyncio.to_thread(self._catalogue.select, latest)
+            self._forecasts.forget(renewed)
+            columns = [Column(family, np.arange(len(rows)), rows[family]) for family in FAMILIES if family in wanted]
+            groups = await asyncio.to_thread(_by_outlook, latest, rows)
+            if "forecast" in wanted:
+                columns += await self._forecast_columns(latest, rows, groups)
+        limited = [places for (_, has_limit), places in groups.items() if has_limit]
+        if limited and "time_to_limit" in wanted:
+            columns.append(await self._limit_column(latest, rows, np.concatenate(limited)))
+        return columns, labels
+
+    async def _forecast_columns(self, latest: Latest, rows: NDArray[Any], groups: "_Groups") -> list[Column]:
+        wanted = [(horizons, places) for (horizons, _), places in groups.items() if horizons]
+        await self._forecasts.refresh(self._call, latest, [(horizons, rows[places]) for horizons, places in wanted])
+        return [
+            Column(family, places, self._forecasts.bands(horizon, rows["id"][places])[field], format_duration(horizon))
+            for family, field in BAND_FIELDS.items()
+            for horizons, places in wanted
+            for horizon in horizons
+        ]
+
+    async def _limit_column(self, latest: Latest, rows: NDArray[Any], places: NDArray[np.intp]) -> Column:
+        def read(engine: Engine) -> Column:
+            alive = places[surviving(engine, latest, rows["id"][places])]
+            return Column("time_to_limit_seconds", alive, engine.time_to_limit(rows["id"][alive]))
+
+        return await self._call(read)
 
 
-async def forecast(call: EngineCall, latest: Latest, ids: NDArray[np.int32], times: NDArray[np.int64]) -> NDArray[Any]:
-    """A `BAND` for each series and each of its times, a few series at a time. It is NaN for one forgotten meanwhile."""
-    bands = np.full(times.shape, np.array((np.nan,) * 3, BAND))
-    size = max(FORECASTS_PER_CALL // max(times.shape[1], 1), 1)
-
-    def fill(engine: Engine) -> None:
-        places = start + _surviving(engine, latest, ids[start : start + size])
-        bands[places] = engine.forecast(ids[places], times[places])
-
-    for start in range(0, len(ids), size):  # noqa: B007
-        await call(fill)
-    return bands
+_Groups = dict[tuple[tuple[int, ...], bool], NDArray[np.intp]]
 
 
-def _surviving(engine: Engine, latest: Latest, ids: NDArray[np.int32]) -> NDArray[np.intp]:
-    return np.flatnonzero([engine.registry.series.get(i) is latest.series[i] for i in ids.tolist()])
-
-
-def _by_settings(latest: Latest, rows: NDArray[Any]) -> list[tuple[Any, NDArray[np.intp]]]:
-    """Series that match the same rules share one object."""
+def _by_outlook(latest: Latest, rows: NDArray[Any]) -> _Groups:
+    """The places of the series with the same horizons, and with or without a limit."""
     ids = rows["id"].tolist()
+    # Series that match the same rules share one object.
     owners = np.fromiter(map(id, map(latest.settings.__getitem__, ids)), np.int64, len(ids))
     order = np.argsort(owners, kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(owners[order])) + 1)
-    return [(latest.settings[ids[places[0]]], places) for places in groups if len(places)]
+    groups: dict[tuple[tuple[int, ...], bool], list[NDArray[np.intp]]] = {}
+    for places in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1) if ids else ():
+        settings = latest.settings[ids[places[0]]]
+        groups.setdefault((tuple(sorted(set(settings.horizons))), settings.limit is not None), []).append(places)
+    return {key: np.concatenate(parts) for key, parts in groups.items()}

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tidegauge.sinks import arrow
-from tidegauge.sinks.columns import Column, known
+from tidegauge.sinks.columns import Column
 from tidegauge.sinks.families import HELP, PREFIX
 
 CHUNK_LINES = 8192  # about a megabyte, so the whole text is never in memory
@@ -21,7 +21,7 @@ def render(columns: Sequence[Column], labels: NDArray[np.object_]) -> Iterator[b
         name = PREFIX + column.family
         opening = (name + "{" + f'horizon="{column.horizon}",' * bool(column.horizon)).encode()
         for start in range(0, len(column.places), CHUNK_LINES):
-            part = known(column, start, start + CHUNK_LINES)
+            part = column.known(start, start + CHUNK_LINES)
             if not len(part.places):
                 continue
             if name not in announced:

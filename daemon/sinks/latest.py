@@ -40,15 +40,15 @@ class Catalogue:
     """Chooses the series of one export, and keeps their labels in its encoding. One thread at a time may use it."""
 
     def __init__(self, export: Export, encode: Callable[[Mapping[str, str]], Hashable]) -> None:
-        self.export = export
+        self._export = export
         self._encode = encode
         self._owners: list[Series | None] = []
         self._matched = np.zeros(0, np.bool_)
         self._encoded = np.zeros(0, object)
 
-    def select(self, latest: Latest) -> tuple[NDArray[Any], NDArray[np.object_]]:
-        """The rows to export, and their encoded labels, no two alike."""
-        self._follow(latest)
+    def select(self, latest: Latest) -> tuple[NDArray[Any], NDArray[np.object_], NDArray[np.intp]]:
+        """The rows to export; their encoded labels, no two alike; and the ids that have changed hands since last."""
+        renewed = self._follow(latest)
         rows = latest.rows[self._chosen(latest)]
         ids = rows["id"]
         for series_id in ids[~self._encoded[ids].astype(np.bool_)].tolist():
@@ -59,23 +59,24 @@ class Catalogue:
         alike = np.flatnonzero(counts[places] > 1)
         for place, distinct in zip(alike, distinct_labels([latest.series[i] for i in ids[alike]]), strict=True):
             labels[place] = self._encode(distinct)
-        return rows, labels
+        return rows, labels, renewed
 
-    def _follow(self, latest: Latest) -> None:
+    def _follow(self, latest: Latest) -> NDArray[np.intp]:
         """Ids change hands, so what is kept for one holds only while it stands for the very same object."""
         if (more := max(latest.series, default=-1) + 1 - len(self._owners)) > 0:
             self._owners += [None] * more
             self._matched = np.concatenate([self._matched, np.zeros(more, np.bool_)])
             self._encoded = np.concatenate([self._encoded, np.full(more, None)])
-        owners, selectors = [latest.series.get(i) for i in range(len(self._owners))], self.export.match
+        owners, selectors = [latest.series.get(i) for i in range(len(self._owners))], self._export.match
         changed = [i for i, (new, old) in enumerate(zip(owners, self._owners, strict=True)) if new is not old]
         self._encoded[changed] = None
         for i in changed if selectors else ():
             self._matched[i] = (series := owners[i]) is not None and any(one.matches(series) for one in selectors)
         self._owners = owners
+        return np.array(changed, np.intp)
 
     def _chosen(self, latest: Latest) -> NDArray[np.bool_]:
-        ids, choice = latest.rows["id"], self.export.series
+        ids, choice = latest.rows["id"], self._export.series
         if choice == "all" or (choice == "auto" and len(ids) <= MOST_EXPORTED_UNASKED):
             return np.ones(len(ids), np.bool_)
         if choice == "none":

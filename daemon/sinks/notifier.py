@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tidegauge.engine.engine import Engine
-from tidegauge.engine.preparation import GAUGE
 from tidegauge.engine.results import Alert
 from tidegauge.engine.vocabulary import Outcome
 from tidegauge.sinks.catch_up import CatchUp, is_live
@@ -80,7 +79,7 @@ class Notifier:
             if not alert.settings.notify:
                 self.catch_up.drop(key)
             elif key in self._open and not self._open[key].notified:
-                self.catch_up.hold(key, alert.series)
+                self.catch_up.hold(key, alert)
         self.handle(engine, [alert for key, alert in firing.items() if key not in self._open], repeated=True)
 
     def set_receivers(self, names: Sequence[str], now: int) -> None:
@@ -109,7 +108,7 @@ class Notifier:
 
     def _fire(self, engine: Engine, alert: Alert, *, over: bool) -> Notice:
         series_id = engine.registry.id_of.get(alert.series)
-        rate = series_id is not None and bool(engine.registry.preparation["kind"][series_id] != GAUGE)
+        rate = series_id is not None and engine.is_rate(series_id)
         notice = firing_notice(alert, self._external_url(), rate=rate)
         if notice["fingerprint"] in self._fingerprints:
             notice = firing_notice(alert, self._external_url(), rate=rate, distinguished=True)
@@ -118,8 +117,8 @@ class Notifier:
         self.fired += 1
         if not alert.settings.notify:
             _log(notice, "Alert firing (does not notify)")
-        elif over or not is_live(engine, alert.series):
-            self.catch_up.hold(notice["id"], alert.series)
+        elif over or not is_live(engine, alert):
+            self.catch_up.hold(notice["id"], alert)
             _log(notice, "Alert firing (held while catching up)")
         else:
             self._notify(notice)

@@ -17,14 +17,15 @@ from numpy.typing import NDArray
 
 from tidegauge.errors import InputError
 from tidegauge.selector import NAME, Selector
-from tidegauge.sinks.columns import EngineCall, forecast
 from tidegauge.sinks.families import BAND_FIELDS, FAMILIES, PREFIX
+from tidegauge.sinks.forecasts import EngineCall, forecast
 from tidegauge.sinks.latest import Latest
 from tidegauge.sinks.lookup import Found, find
 from tidegauge.times import DAY, MILLISECOND, SECOND, parse_duration
 
 MOST_STEPS = 11_000  # as in Prometheus
 MOST_POINTS = 500_000
+MOST_FORECASTS = 10_000
 MOST_SERIES = 40_000  # what Grafana asks for
 MOST_SELECTORS = 20
 LONGEST_SELECTOR = 50_000
@@ -119,6 +120,8 @@ async def _evaluate(call: EngineCall, query: str, times: NDArray[np.int64], now:
         raise InputError(f"that is {points} points, and the limit is {MOST_POINTS}: narrow the selector or the range")
     sampled_at = rows["time"][:, None]
     if len(times) and _FUTURE_FIELDS.keys() & found.families:
+        if len(rows) > MOST_FORECASTS:
+            raise InputError(f"that is the forecasts of {len(rows)} series, and the limit is {MOST_FORECASTS}")
         bands = await forecast(call, latest, rows["id"], np.maximum(times, sampled_at + 1))
 
     def reply() -> str:

@@ -1,13 +1,14 @@
 """Results as remote write 1.0 requests, assembled by Arrow from labels that are encoded once for each series."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 
 import cramjam
 import numpy as np
 from numpy.typing import NDArray
 
 from tidegauge.sinks import arrow
-from tidegauge.sinks.columns import Column, known
+from tidegauge.sinks.columns import Column
 from tidegauge.sinks.families import PREFIX
 from tidegauge.times import MILLISECOND
 
@@ -40,7 +41,7 @@ def request_bodies(columns: Sequence[Column], labels: NDArray[np.object_], now: 
         name, horizon = _label("__name__", PREFIX + column.family), _label("horizon", column.horizon)
         shared_size = len(name) + len(horizon) + len(sample_opening) + 8 + len(timestamp)
         for start in range(0, len(column.places), REQUEST_SAMPLES):
-            part = known(column, start, start + REQUEST_SAMPLES)
+            part = column.known(start, start + REQUEST_SAMPLES)
             if len(part.places):
                 first, second, third = (run.take(arrow.numbers(part.places)) for run in runs)
                 lengths = arrow.row_strings(_padded_varints(sizes[part.places] + shared_size))
@@ -51,6 +52,7 @@ def request_bodies(columns: Sequence[Column], labels: NDArray[np.object_], now: 
                 yield bytes(cramjam.snappy.compress_raw(message))
 
 
+@lru_cache(maxsize=4096)
 def _label(name: str, value: str) -> bytes:
     if not value:
         return b""

@@ -17,17 +17,60 @@ _REASONS = {
     Reason.FLAT_LINE: ("is stuck at", "It normally varies, and has stopped changing."),
 }
 _OUTCOMES = {
-    Outcome.RECOVERED: "recovered: it is back to normal",
-    Outcome.ADOPTED: "was adopted: it did not go back, and its new level now counts as normal",
-    Outcome.VANISHED: "vanished: it stopped reporting or was forgotten, and was not seen to recover",
+    Outcome.RECOVERED: "it is back to normal",
+    Outcome.ADOPTED: "it did not go back, and its new level now counts as normal",
+    Outcome.VANISHED: "it stopped reporting or was forgotten, and was not seen to recover",
 }
+_ABSENCE_OUTCOMES = _OUTCOMES | {
+    Outcome.RECOVERED: "it is reporting again",
+    Outcome.VANISHED: "it never came back, and is no longer waited for",
+}
+_LIMIT_OUTCOMES = _OUTCOMES | {Outcome.RECOVERED: "its limit is no longer near"}
+_WHOLE_SOURCE = "tidegauge_source"
 
 
 def firing_annotations(alert: Alert, *, rate: bool = False) -> dict[str, str]:
-    """`rate` says that the figures are per second."""
+    """`rate` says that the series' values are per second."""
+    unit = "/s" * rate
+    if alert.last_seen_at is not None:
+        return _absence(alert, alert.last_seen_at)
+    if alert.limit is not None and alert.reaches_limit_at is not None:
+        return _limit(alert, alert.limit, alert.reaches_limit_at, unit)
+    return _anomaly(alert, unit)
+
+
+def _absence(alert: Alert, last_seen_at: int) -> dict[str, str]:
+    labels, silence = dict(alert.series.labels), _duration(alert.started_at - last_seen_at)
+    name = f"The source {labels['source']}" if alert.series.name == _WHOLE_SOURCE else _name(str(alert.series))
+    missing = alert.reason == Reason.MOSTLY_MISSING
+    return {
+        "summary": f"{name} sends mostly missing values" if missing else f"{name} has sent nothing for {silence}",
+        "description": f"It is expected to report regularly. When this fired, at {_moment(alert.started_at)}, "
+        f"its last real value had come at {_moment(last_seen_at)}.",
+        "reason": alert.reason.word,
+        "last_seen_at": rfc3339(last_seen_at),
+    }
+
+
+def _limit(alert: Alert, limit: float, reached_at: int, unit: str) -> dict[str, str]:
+    digits, remaining = _digits(alert.value, limit), reached_at - alert.started_at
+    value, bound = number(alert.value, digits), number(limit, digits)
+    verb, when = ("will reach", f" in about {_duration(remaining)}") if remaining > 0 else ("has reached", "")
+    outlook = f"The forecast reaches the limit at {_moment(reached_at)}." if when else "That is at or past the limit."
+    return {
+        "summary": f"{_name(str(alert.series))} {verb} its limit of {bound}{unit}{when}",
+        "description": f"At {_moment(alert.started_at)} it was {value}{unit}. {outlook}",
+        "reason": alert.reason.word,
+        "value": value,
+        "limit": bound,
+        "reaches_limit_at": rfc3339(reached_at),
+    }
+
+
+def _anomaly(alert: Alert, unit: str) -> dict[str, str]:
     digits = _digits(alert.value, alert.upper if alert.value > alert.expected else alert.lower)
     figures = {key: number(getattr(alert, key), digits) for key in ("value", "expected", "lower", "upper")}
-    value, expected, lower, upper = (figure + "/s" * rate for figure in figures.values())
+    value, expected, lower, upper = (figure + unit for figure in figures.values())
     verb, why = _REASONS.get(alert.reason, ("is unusual at", "It is unlike its history."))
     side = "above" if alert.value > alert.upper else "below" if alert.value < alert.lower else "within"
     normal = f", {side} its normal range of {lower} to {upper}" if alert.lower <= alert.upper else ""
@@ -43,8 +86,9 @@ def firing_annotations(alert: Alert, *, rate: bool = False) -> dict[str, str]:
 
 def resolved_annotations(firing: dict[str, str], series: str, outcome: Outcome, lasted: int) -> dict[str, str]:
     """Alertmanager replaces an alert's annotations with those of its resolve, so they repeat why it fired."""
-    verb, _, meaning = _OUTCOMES[outcome].partition(": ")
-    duration = format_duration(max(lasted, 0), terms=2)
+    meanings = _ABSENCE_OUTCOMES if "last_seen_at" in firing else _LIMIT_OUTCOMES if "limit" in firing else _OUTCOMES
+    verb, duration = "was adopted" if outcome == Outcome.ADOPTED else outcome.word, _duration(lasted)
+    meaning = meanings[outcome]
     return firing | {
         "summary": f"{_name(series)} {verb} after {duration}",
         "description": f"The series {verb} after {duration}: {meaning}. Why it fired: {firing['description']}",
@@ -73,3 +117,7 @@ def _name(series: str) -> str:
 
 def _moment(instant: int) -> str:
     return rfc3339(instant - instant % SECOND).replace("T", " ").replace("Z", " UTC")
+
+
+def _duration(duration: int) -> str:
+    return format_duration(max(duration - duration % SECOND, 0), terms=2)

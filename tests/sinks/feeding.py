@@ -10,6 +10,8 @@ from tidegauge.times import SECOND
 
 CALM = 100 + np.random.default_rng(0).normal(size=600)
 OUTAGE = [*CALM, 0, 0, 0]
+ONLY_OUTAGES = {"min_deviation": 20}
+"""A rule that keeps these tests independent of how the verdict treats noise."""
 RECOVERY = CALM[:60]
 
 

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from tests.daemon_process import wait_until
 from tests.service.in_process import running
-from tests.sinks.feeding import CALM, OUTAGE, feed, orders, recover
+from tests.sinks.feeding import CALM, ONLY_OUTAGES, OUTAGE, feed, orders, recover
 from tests.sinks.webhook import Webhook
 from tidegauge.config import Config
 from tidegauge.service.alerting import alerting_of
@@ -30,7 +30,7 @@ def hook():
 
 
 def sending_to(*hooks, **keys):
-    return {"alerts": {"webhooks": [{"url": hook.url} for hook in hooks], **keys}}
+    return {"alerts": {"webhooks": [{"url": hook.url} for hook in hooks], **keys}, "rules": [ONLY_OUTAGES]}
 
 
 def drained(daemon):
@@ -96,7 +96,7 @@ def test_retries_repeat_the_request_and_keep_the_order_across_a_restart(hook, tm
 def test_a_restart_pages_nobody_and_the_alert_still_resolves(hook, tmp_path):
     with running(sending_to(hook), tmp_path) as daemon:
         end = feed(daemon, orders(), OUTAGE)
-    with running(sending_to(hook) | {"rules": [{"severity": "critical"}]}, tmp_path) as daemon:
+    with running(sending_to(hook) | {"rules": [ONLY_OUTAGES, {"severity": "critical"}]}, tmp_path) as daemon:
         recover(daemon, orders(), end)
     assert hook.events == [FIRING, RESOLVED]
     assert hook.alerts[0]["labels"] == hook.alerts[1]["labels"]
@@ -144,7 +144,7 @@ def test_a_rule_added_by_a_reload_makes_a_firing_alert_notify(hook):
     with running(keys) as daemon:
         feed(daemon, orders(source="remote_write"), OUTAGE)
         assert [alert["notified"] for alert in daemon.get("/api/v1/alerts").json()["alerts"]] == [False]
-        keys["rules"] = [{"notify": True}]
+        keys["rules"].append({"notify": True})
         daemon.post("/-/reload")
         assert wait_until(lambda: hook.events) == [FIRING]
 
@@ -169,7 +169,7 @@ def test_credentials_are_sent_and_never_shown(hook, monkeypatch, caplog, tmp_pat
 
 def test_every_alertmanager_is_told_again_and_again(hook, monkeypatch):
     monkeypatch.setattr(courier, "RESEND_INTERVAL", SECOND // 20)
-    with Webhook() as other, running({"alerts": {"alertmanagers": [{"url": hook.url}, {"url": other.url}]}}) as daemon:
+    with Webhook() as other, running(sending_to(alertmanagers=[{"url": hook.url}, {"url": other.url}])) as daemon:
         end = feed(daemon, orders(), OUTAGE)
         wait_until(lambda: len(hook.posts) >= 3 and len(other.posts) >= 3)
         firing = [alert for post in hook.posts for alert in post.json()]

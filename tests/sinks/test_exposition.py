@@ -2,6 +2,7 @@ import gzip
 import math
 import shutil
 import subprocess
+import time
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from prometheus_client.utils import floatToGoString
 
 from tests.engine.driving import STALE
 from tests.service.in_process import running
-from tests.sinks.feeding import CALM, OUTAGE, feed, orders
+from tests.sinks.feeding import CALM, ONLY_OUTAGES, OUTAGE, feed, orders
 from tidegauge.engine.stream import Forget, Tick
 from tidegauge.series import Series
 from tidegauge.service.features import metrics
@@ -72,7 +73,7 @@ def test_a_series_with_too_little_history_has_no_score():
 
 @needs_promtool
 def test_promtool_finds_nothing_to_object_to():
-    keys = {"alerts": {"webhooks": [{"url": "http://127.0.0.1:1/unused"}]}}
+    keys = {"alerts": {"webhooks": [{"url": "http://127.0.0.1:1/unused"}]}, "rules": [{"horizons": ["1h"]}]}
     with running(keys) as daemon:
         feed(daemon, [orders(le="1", quantile="0.5", metric="m", horizon="x"), orders("latency_seconds")], CALM)
         checked = promtool(daemon.get("/metrics").body)
@@ -92,7 +93,7 @@ def test_odd_labels_parse_and_stay_apart():
 
 def test_a_large_fleet_shows_only_what_notifies_or_fires(monkeypatch):
     monkeypatch.setattr(latest, "MOST_EXPORTED_UNASKED", 4)
-    keys = {"rules": [{"match": "chosen", "notify": True}]}
+    keys = {"rules": [ONLY_OUTAGES, {"match": "chosen", "notify": True}]}
     with running(keys) as daemon:
         feed(daemon, [orders("quiet", "remote_write"), orders("chosen", "remote_write"), orders("posted")], CALM)
         feed(daemon, orders("firing", "remote_write"), OUTAGE)
@@ -127,6 +128,17 @@ def test_an_id_that_changes_hands_changes_labels():
         assert exported(daemon) == ["new"]
 
 
+def test_horizons_have_a_forecast_inside_its_interval():
+    with running({"rules": [{"match": "orders", "horizons": ["1h", "1d"]}]}) as daemon:
+        feed(daemon, [orders("other"), orders()], CALM, time.time(), step=60)
+        text = daemon.get("/metrics").text
+    bands = [samples(text, f"tidegauge_{family}") for family in ("forecast_lower", "forecast", "forecast_upper")]
+    assert [one.labels for one in bands[1]] == [{"metric": "orders", "horizon": horizon} for horizon in ("1h", "1d")]
+    for lower, expected, upper in zip(*bands, strict=True):
+        assert lower.value < expected.value < upper.value
+        assert expected.value == pytest.approx(100, abs=3)
+
+
 def test_own_metrics_answer_while_the_engine_is_stuck(monkeypatch):
     monkeypatch.setattr(metrics, "PATIENCE_SECONDS", 0.05)
     with running() as daemon:
@@ -142,3 +154,27 @@ def test_other_machines_get_gzip(monkeypatch):
         reply = daemon.get("/metrics", {"Accept-Encoding": "gzip"})
     assert reply.headers["Content-Encoding"] == "gzip"
     assert 'tidegauge_value{metric="orders"} 7\n' in gzip.decompress(reply.body).decode()
+
+
+def test_forecasts_take_turns_when_there_is_no_time_for_all(monkeypatch):
+    monkeypatch.setattr("tidegauge.sinks.forecasts.SERIES_PER_CALL", 2)
+    monkeypatch.setattr("tidegauge.sinks.forecasts.REFRESH_SECONDS", 0)
+    fleet = [orders(name) for name in "abcde"]
+    with running({"rules": [{"horizons": ["1h"]}, {"match": "e", "horizons": ["2h"]}]}) as daemon:
+        end, seen = feed(daemon, fleet, CALM, time.time() - 600, step=60), []
+        for turn in range(1, 4):
+            seen.append("".join(exported(daemon, "forecast")))
+            feed(daemon, fleet, [100], end + 60 * turn)
+    assert seen[-1] == "abcde"
+    assert len(seen[0]) <= 2
+
+
+def test_a_filling_disk_has_a_time_to_its_limit():
+    with running({"rules": [{"match": '{__name__=~"disk|calm"}', "limit": 1200}]}) as daemon:
+        feed(daemon, orders("disk"), np.arange(1000) + CALM[0] - 100, time.time(), step=60)
+        feed(daemon, [orders("calm"), orders("unlimited")], CALM, time.time(), step=60)
+        found = samples(daemon.get("/metrics").text, "tidegauge_time_to_limit_seconds")
+    assert {one.labels["metric"]: one.value for one in found} == {
+        "disk": pytest.approx(200 * 60, rel=0.3),
+        "calm": math.inf,
+    }

@@ -5,6 +5,7 @@ import sqlite3
 import pytest
 
 from tests.engine.driving import STALE, Run, at, every, noise
+from tests.sinks.feeding import ONLY_OUTAGES
 from tidegauge.engine.stream import Accept, Forget
 from tidegauge.sinks.notifier import Notifier
 from tidegauge.store.outbox import Outbox
@@ -16,7 +17,7 @@ END = STEP * 600  # the time of the sample after those
 
 class Notified(Run):
     def __init__(self, folder, *rules, source="records", now=END):
-        super().__init__(*rules, source=source)
+        super().__init__(ONLY_OUTAGES, *rules, source=source)
         self.path, self.repeated = folder / "alerts.sqlite", False
         self.reopen()
         self.tick(now)
@@ -178,3 +179,35 @@ def test_an_alert_waits_in_memory_while_the_disk_is_full(tmp_path):
         run.values_from(0, [*CALM, 3])
     run.outbox._database.execute("PRAGMA max_page_count = 100000")
     assert run.wait(0, 1).statuses == ["firing"]
+
+
+def test_an_absence_notifies_at_once_and_says_when_it_is_over(tmp_path):
+    run = Notified(tmp_path, {"match": "orders", "absent_after": "3m"}).values_from(0, [*CALM, 100])
+    run.tick(END + 185)
+    assert run.statuses == ["firing"]
+    firing, resolved = run.values_from(END + 240, [100]).queued
+    assert firing["labels"]["alertname"] == "TidegaugeAbsent"
+    assert firing["annotations"]["summary"] == "orders has sent nothing for 3m"
+    assert "reporting again" in resolved["annotations"]["description"]
+
+
+def test_a_gap_in_a_history_pages_nobody(tmp_path):
+    run = Notified(tmp_path, {"absent_after": "3m"}, now=2 * END).values_from(0, CALM[:100]).wait(0)
+    run.values_from(END, CALM).wait(1, 100)
+    assert (len(run.events("TidegaugeAbsent")), run.statuses) == (2, [])
+
+
+def test_a_quiet_source_is_named(tmp_path):
+    run = Notified(tmp_path, source="remote_write").values_from(0, [*CALM, 100])
+    for seconds in range(END, END + 400, 5):
+        run.tick(seconds)
+    assert [alert["annotations"]["summary"] for alert in run.queued] == [
+        "The source remote_write has sent nothing for 5m"
+    ]
+
+
+def test_a_limit_says_when_it_will_be_reached(tmp_path):
+    [alert] = Notified(tmp_path, {"limit": 700, "warn_within": "3h"}).values_from(0, range(601), "disk").queued
+    assert alert["labels"]["alertname"] == "TidegaugeLimit"
+    assert alert["annotations"]["summary"].startswith("disk will reach its limit of 700 in about ")
+    assert "2024-01-01T11" < alert["annotations"]["reaches_limit_at"] < "2024-01-01T13"

@@ -11,9 +11,9 @@ from prometheus_client import Gauge, generate_latest
 
 from tidegauge.service.access import is_loopback
 from tidegauge.service.daemon import Daemon
-from tidegauge.sinks.columns import gather_columns
+from tidegauge.sinks.columns import Exporter
 from tidegauge.sinks.labels import label_text
-from tidegauge.sinks.latest import MOST_EXPORTED_UNASKED, Catalogue, Latest
+from tidegauge.sinks.latest import MOST_EXPORTED_UNASKED, Latest
 
 log = logging.getLogger("tidegauge")
 
@@ -30,8 +30,7 @@ def attach(daemon: Daemon) -> None:
 class _Scrapes:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
-        self._catalogue = Catalogue(daemon.config.exports.metrics, _encode)
-        self._selecting = asyncio.Lock()
+        self._exporter = Exporter(daemon.config.exports.metrics, _encode, daemon.call)
         self._slots = asyncio.Semaphore(SCRAPES_AT_ONCE)
         self._explained = False
         self._left_out = Gauge(
@@ -66,26 +65,25 @@ class _Scrapes:
         except TimeoutError:
             self._daemon.failures.report("metrics", "the engine is busy, so this scrape has no results of series")
             return iter(())
-        async with self._selecting:
-            if self._catalogue.export is not (export := self._daemon.config.exports.metrics):
-                self._catalogue = Catalogue(export, _encode)
-            rows, labels = await asyncio.to_thread(self._catalogue.select, latest)
-        self._left_out.set(left_out := len(latest.rows) - len(rows))
+        if self._exporter.export is not (export := self._daemon.config.exports.metrics):
+            self._exporter = Exporter(export, _encode, self._daemon.call)
+        columns, labels = await self._exporter.gather(latest)
+        self._left_out.set(left_out := len(latest.rows) - len(labels))
         if left_out and export.series == "auto" and not self._explained:
             self._explained = True
             log.warning(
                 "There are more than %d series, so /metrics leaves out the %d that neither notify nor fire. "
                 "Choose others with exports.metrics.",
-                *(MOST_EXPORTED_UNASKED, left_out),
+                MOST_EXPORTED_UNASKED,
+                left_out,
             )
-        columns = await gather_columns(self._daemon.call, latest, rows, export.families)
 
         def rendered() -> Iterator[bytes]:
             from tidegauge.sinks.exposition import render  # an idle daemon need not load Arrow
 
             yield from render(columns, labels)
 
-        return rendered() if len(rows) else iter(())
+        return rendered() if len(labels) else iter(())
 
 
 def _encode(labels: Mapping[str, str]) -> bytes:

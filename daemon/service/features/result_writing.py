@@ -9,8 +9,8 @@ from tidegauge.config.exports import RemoteWrite
 from tidegauge.http_client import Client, RequestFailed
 from tidegauge.service.daemon import Daemon
 from tidegauge.service.journal import wall_clock
-from tidegauge.sinks.columns import gather_columns
-from tidegauge.sinks.latest import Catalogue, Latest
+from tidegauge.sinks.columns import Exporter
+from tidegauge.sinks.latest import Latest
 from tidegauge.times import SECOND
 
 RETRY_SECONDS = 1
@@ -39,14 +39,12 @@ class _Writer:
         from tidegauge.sinks import remote_write  # a daemon that writes nothing need not load Arrow
 
         self._daemon, self._target, self._format = daemon, target, remote_write
-        self._catalogue = Catalogue(target, remote_write.encode_labels)
+        self._exporter = Exporter(target, remote_write.encode_labels, daemon.call)
         self._sent, self._failed = (requests.labels(target.host, result) for result in ("sent", "failed"))
 
     async def write(self) -> None:
         deadline = time.monotonic() + self._target.interval / SECOND / 2
-        latest = await self._daemon.call(Latest.of)
-        rows, labels = await asyncio.to_thread(self._catalogue.select, latest)
-        columns = await gather_columns(self._daemon.call, latest, rows, self._target.families)
+        columns, labels = await self._exporter.gather(await self._daemon.call(Latest.of))
         bodies = self._format.request_bodies(columns, labels, wall_clock())
         async with Client(self._target) as client:
             while body := await asyncio.to_thread(next, bodies, None):

@@ -17,7 +17,7 @@ from tidegauge.forecasters.outlook.trial import Plan, try_candidates
 
 _SHARPNESS = 12  # weights go as error to the minus this, so 6% more error is half the weight
 _OVERALL = 0.4  # the share of a candidate's error at all horizons, in its weight at one
-_UPSET = 3.0  # latest errors beyond this many times the worst before mean that the series has changed its ways
+_UPSET, _RESCUE = 4.0, 3.0  # the leaders' latest errors, over their worst before and over the best candidate's now
 
 
 class Path(NamedTuple):
@@ -62,12 +62,10 @@ def blend(history: NDArray[Any], zero: float, rates: NDArray[Any], plan: Plan) -
         overall = overall + load(trial.relative_errors, h)
     overall = overall * (1 / total(overall))
     weights, lately = _weights(overall, sharpness), load(trial.lately, 0) + 1e-9
-    upset = (
-        max(total(weights * lately) / (_UPSET * total(weights * load(trial.lately, 1)) + 1e-6) - 1, 0)
-        if tests > 2
-        else 0.0
-    )
-    overall = overall * _OVERALL + lately * (min(upset, 100) / total(lately))
+    # When the proven candidates suddenly fail and another does not, the series has changed its ways.
+    failing = total(weights * lately)
+    upset = min(failing / (_UPSET * total(weights * load(trial.lately, 1)) + 1e-6), failing / (_RESCUE * least(lately)))
+    upset, rescuers = min(max(2 * upset - 2, 0), 1) if tests > 2 else 0.0, _weights(lately, _SHARPNESS)
 
     path = np.zeros((3, plan.steps))
     carried, included = 1 - level_rate, 0
@@ -76,7 +74,8 @@ def blend(history: NDArray[Any], zero: float, rates: NDArray[Any], plan: Plan) -
             while included < min(plan.tested, 2 * h + 1):
                 near = near * 0.9 + load(trial.relative_errors, included) * (1 / (trial.counts[included] + 0.1))
                 included += 1
-            weights = _weights((near + 1e-9) * ((1 - _OVERALL) / total(near + 1e-9)) + overall, sharpness)
+            weights = _weights((near + 1e-9) * ((1 - _OVERALL) / total(near + 1e-9)) + overall * _OVERALL, sharpness)
+            weights = weights + (rescuers - weights) * upset
         path[0, h] = centre + spread * total(weights * load(trial.forecasts, h))
         if h < plan.tested:
             path[1, h] = spread * total(weights * load(trial.errors, h)) / trial.counts[h]
@@ -85,7 +84,7 @@ def blend(history: NDArray[Any], zero: float, rates: NDArray[Any], plan: Plan) -
                 trial.levels[h] / trial.counts[h] - 1.1 * zero
             )
             path[1, h] *= math.sqrt(min(max(grown, 0.25), 4)) if grown > 0 else 1.0
-            path[1, h] += spread * total(weights * lately) * math.sqrt(h + 1) * min(upset, 1)
+            path[1, h] += spread * total(weights * lately) * math.sqrt(h + 1) * upset
         path[2, h] = total(weights * (level_rate + carried)) if h else 1.0
         carried = carried * carry if h < 100 else carried * 0
 

@@ -138,7 +138,7 @@ def _sharpen(fast: NDArray[Any], period: float) -> float:
 def roundest(fast: NDArray[Any], seconds: float, width: float, tolerance: float) -> float:
     """The roundest period within this relative tolerance that folds about as well."""
     exact = fold(fast, seconds / width)
-    allowed = exact.residual * (1.08 + 16 / len(fast)) + 0.015 * exact.strength
+    allowed = exact.residual * (1.08 + 16 / len(fast))
     for i in range(-1, len(_ROUND_UNITS) + 1):
         if i < 0:
             trial = DAY / max(np.rint(DAY / seconds), 1) if seconds > _LONGEST_JOB else 0.0
@@ -146,7 +146,9 @@ def roundest(fast: NDArray[Any], seconds: float, width: float, tolerance: float)
             unit = _ROUND_UNITS[i] if i < len(_ROUND_UNITS) else width
             trial = unit * np.rint(seconds / unit)
         near = abs(trial - seconds) <= tolerance * seconds and trial >= 2 * width
-        if near and fold(fast, trial / width).residual <= allowed:
+        # Where a period is not whole buckets, luck with the bins moves the residual of a sharp shape.
+        luck = (0.015 if trial % width == 0 or not is_scheduled(trial) else 0.1) * exact.strength
+        if near and fold(fast, trial / width).residual <= allowed + luck:
             return trial
     return seconds
 

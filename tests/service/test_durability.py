@@ -1,0 +1,190 @@
+"""A copy of the state folder, taken while the daemon runs, is what `kill -9` would leave."""
+
+import errno
+import os
+import shutil
+
+import pytest
+
+from tests.service.in_process import running
+from tests.service.workload import CONFIG, Workload, learnt
+from tidegauge.errors import InputError
+from tidegauge.store.backup import back_up
+from tidegauge.store.log import segments
+from tidegauge.store.repair import repair
+from tidegauge.store.snapshot_file import snapshots
+from tidegauge.times import DAY
+
+FEED = Workload(series=8, rounds=500)
+
+
+def feed(daemon, first, last):
+    for turn in range(first, last, 50):
+        assert daemon.post("/api/v1/records", FEED.body(turn, min(turn + 50, last))).status // 100 == 2
+
+
+def crash(daemon, copy):
+    with daemon.engine_blocked():
+        return shutil.copytree(daemon.daemon.state_dir, copy)
+
+
+def flip(path, place):
+    content = bytearray(path.read_bytes())
+    content[place] ^= 1
+    path.write_bytes(content)
+
+
+def recovered(folder):
+    with running(CONFIG, folder) as daemon:
+        return daemon.call(learnt)
+
+
+def after(rounds):
+    return learnt(FEED.reference(rounds)[0])
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    """Snapshots after 100 and 200 rounds, and a log up to 400 in requests of 50."""
+    folder = tmp_path_factory.mktemp("original")
+    with running(CONFIG, folder / "live") as daemon:
+        for first in (0, 100):
+            feed(daemon, first, first + 100)
+            daemon.run(daemon.daemon.keeper.snapshot())
+        feed(daemon, 200, 400)
+        return crash(daemon, folder / "crashed")
+
+
+@pytest.fixture
+def folder(original, tmp_path):
+    return shutil.copytree(original, tmp_path / "state")
+
+
+def test_a_crashed_daemon_carries_on_as_if_it_never_stopped(folder):
+    with running(CONFIG, folder) as daemon:
+        feed(daemon, 400, 450)
+    with running(CONFIG, folder) as daemon:
+        feed(daemon, 450, 500)
+        assert daemon.call(learnt) == after(500)
+    assert len(snapshots(folder)) == 2
+    assert min(segments(folder)) == min(snapshots(folder)) + 1
+
+
+def test_samples_that_arrive_between_the_blocks_of_a_snapshot_are_learnt_once(tmp_path, monkeypatch):
+    wide, sent = Workload(series=900, rounds=20), 8
+    with running(CONFIG, tmp_path / "live") as daemon:
+        daemon.post("/api/v1/records", wide.body(0, sent))
+        pause = daemon.daemon.keeper._pause
+
+        def after_a_round(function):
+            nonlocal sent
+            daemon.post("/api/v1/records", wide.body(sent))
+            sent += 1
+            return pause(function)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(daemon.daemon.keeper, "_pause", after_a_round)
+            daemon.run(daemon.daemon.keeper.snapshot())
+        folder = crash(daemon, tmp_path / "crashed")
+    assert snapshots(folder)
+    assert recovered(folder) == learnt(wide.reference(sent)[0])
+
+
+def test_a_torn_tail_is_cut_off(folder, caplog):
+    last = segments(folder)[max(segments(folder))]
+    os.truncate(last, last.read_bytes().rindex(FEED.values[399, -1].tobytes()))
+    assert recovered(folder) == after(350)
+    assert "Cut an unfinished frame" in caplog.text
+
+
+@pytest.mark.parametrize("harm", [lambda path: flip(path, 50_000), lambda path: os.truncate(path, 50_000)])
+def test_a_damaged_snapshot_is_set_aside_and_nothing_is_lost(folder, caplog, harm):
+    harm(newest := snapshots(folder)[max(snapshots(folder))])
+    assert recovered(folder) == after(400)
+    assert f"{newest} is damaged" in caplog.text
+    assert [path.name.endswith(newest.name) for path in (folder / "damaged").iterdir()] == [True]
+
+
+def test_damage_inside_the_log_is_refused_until_it_is_repaired(folder):
+    last = segments(folder)[max(segments(folder))]
+    flip(last, last.read_bytes().index(FEED.values[320].tobytes()))
+    for _ in range(2):
+        with pytest.raises(InputError, match=rf"{last} is damaged at byte \d+.*tidegauge repair"):
+            recovered(folder)
+    assert "given up" in next(iter(list(repair(folder))))
+    assert recovered(folder) == after(300)
+
+
+def test_with_no_sound_snapshot_it_refuses_until_it_is_repaired(folder):
+    for path in snapshots(folder).values():
+        flip(path, 50_000)
+    with pytest.raises(InputError, match=r"snapshot is damaged.*snapshot is damaged"):
+        recovered(folder)
+    assert len(snapshots(folder)) == 2
+    list(repair(folder))
+    assert recovered(folder) == {}
+    assert len(list((folder / "damaged").iterdir())) == 4
+
+
+def test_repair_leaves_a_sound_folder_alone(folder):
+    assert list(repair(folder)) == []
+
+
+def test_a_full_disk_gives_503_even_across_a_start_and_then_it_recovers(folder, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "pwrite", full)
+    with running(CONFIG, folder) as daemon:
+        reply = daemon.post("/api/v1/records", FEED.body(400, 450))
+        assert (reply.status, "No space left" in reply.text) == (503, True)
+        assert [daemon.get(path).status for path in ("/-/ready", "/-/healthy", "/metrics")] == [503, 200, 200]
+        monkeypatch.undo()
+        feed(daemon, 400, 500)
+        assert daemon.get("/-/ready").status == 200
+        copy = crash(daemon, folder.parent / "again")
+    assert recovered(copy) == after(500)
+
+
+def test_a_backup_of_a_running_daemon_is_a_state_folder(folder, tmp_path):
+    with running(CONFIG, folder) as daemon:
+        feed(daemon, 400, 500)
+        back_up(folder, tmp_path / "backup")
+        with pytest.raises(InputError, match="in the way"):
+            back_up(folder, tmp_path / "backup")
+    assert (tmp_path / "backup/alerts.sqlite").exists()
+    assert recovered(tmp_path / "backup") == after(500)
+
+
+def test_a_damaged_folder_is_not_passed_off_as_a_backup(folder, tmp_path):
+    flip(newest := snapshots(folder)[max(snapshots(folder))], 50_000)
+    with pytest.raises(InputError, match=f"{newest} is damaged"):
+        back_up(folder, tmp_path / "backup")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["state"]
+
+
+@pytest.mark.parametrize("restarted", [True, False], ids=["stopped", "suspended"])
+def test_our_own_downtime_expires_nothing(folder, restarted):
+    def a_year_later(daemon):
+        clock = daemon.journal._clock
+        daemon.journal._clock = lambda: clock() + 365 * DAY
+
+    with running(CONFIG, folder, prepare=a_year_later if restarted else lambda daemon: None) as daemon:
+        if not restarted:
+            a_year_later(daemon.daemon)
+        daemon.call(lambda engine: daemon.daemon.journal.tick())
+        assert daemon.call(learnt) == after(400)
+
+
+def test_a_reload_keeps_what_was_learnt_and_a_crash_replays_it_in_its_place(tmp_path):
+    keys = dict(CONFIG)
+    with running(keys, tmp_path / "live") as daemon:
+        feed(daemon, 0, 300)
+        width = daemon.call(lambda engine: engine.latest()["upper"] - engine.latest()["lower"])
+        keys["rules"] = [{"sensitivity": 0.1}]
+        assert daemon.post("/-/reload").status == 200
+        assert daemon.call(learnt) == after(300)
+        feed(daemon, 300, 301)
+        assert (daemon.call(lambda engine: engine.latest()["upper"] - engine.latest()["lower"]) > 3 * width)[0]
+        live, folder = daemon.call(learnt), crash(daemon, tmp_path / "crashed")
+    assert recovered(folder) == live

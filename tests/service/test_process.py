@@ -1,0 +1,42 @@
+"""The real command, in a process of its own."""
+
+import signal
+import subprocess
+
+import numpy as np
+
+from tests.daemon_process import COMMAND, DaemonProcess, wait_until
+from tests.service.receiver import receiver
+from tests.service.workload import CONFIG, Workload
+
+
+def test_a_firing_alert_survives_a_kill_without_paging_again_and_then_resolves(tmp_path):
+    feed = Workload(series=2, rounds=600)
+    onset = int(np.argmax(feed.values.max(axis=1) > 200))
+    with receiver() as (alerts, pages), DaemonProcess(tmp_path, CONFIG | {"alerts": alerts}) as daemon:
+        daemon.post("/api/v1/records", feed.body(0, onset + 6))
+        wait_until(lambda: pages and not daemon.metric("tidegauge_notifications_pending"))
+        firing = daemon.get("/api/v1/alerts").json()
+        daemon.kill()
+        daemon.start()
+        assert daemon.get("/api/v1/alerts").json() == firing
+        daemon.post("/api/v1/records", feed.body(onset + 6, 600))
+        wait_until(lambda: pages[-1].status == "resolved")
+        assert [page.status for page in pages] == ["firing", "resolved"]
+        assert pages[0].started_at == pages[1].started_at
+
+        second = subprocess.run([*COMMAND, "run", "--state-dir", daemon.state_dir, "--listen", "127.0.0.1:0"], capture_output=True, text=True)
+        assert (second.returncode, "in use by another tidegauge" in second.stderr) == (2, True)
+
+        daemon.write_config("timezone: Mars/Olympus\nlimits:\n  max_serie: 5\n")
+        daemon.process.send_signal(signal.SIGHUP)
+        daemon.wait_for_log(r"(?s)refused, and the old one stays.*\b1\b.*Mars.*\b3\b.*max_serie")
+        assert daemon.metric("tidegauge_config_last_reload_successful") == 0
+        daemon.write_config({"limits": {"max_series": 5}})
+        daemon.process.send_signal(signal.SIGHUP)
+        daemon.wait_for_log("Reloaded")
+        assert daemon.metric("tidegauge_series_limit") == 5
+
+        assert daemon.stop() == 0
+        assert "Traceback" not in daemon.log
+        assert all(path.stat().st_mode & 0o077 == 0 for path in daemon.state_dir.rglob("*"))

@@ -1,0 +1,95 @@
+"""kill -9 at random moments, under load, during snapshots and during recovery."""
+
+import http.client
+import random
+import threading
+import time
+from collections import Counter, defaultdict
+
+from tests.daemon_process import DaemonProcess, wait_until
+from tests.service.receiver import receiver
+from tests.service.workload import CONFIG, Workload, learnt
+from tidegauge.config import Config
+from tidegauge.store.warming import warming
+
+RESTLESS = {"snapshot_interval": "400ms", "snapshot_traffic": "10GB"}
+
+
+def test_kills_lose_no_sample_and_no_alert_and_page_under_no_new_key(tmp_path, scale):
+    kills, chance = max(round(200 * scale), 6), random.Random(0)
+    feed = Workload(series=700, rounds=500 + 10 * kills)
+    reference, events = feed.reference()
+    moments, acknowledged = Counter(), 0
+
+    def send(last):
+        """What was acknowledged is never sent again, so only the log can bring it back."""
+        nonlocal acknowledged
+        while acknowledged < last:
+            try:
+                reply = daemon.post("/api/v1/records", feed.body(acknowledged))
+            except (OSError, http.client.HTTPException):
+                return
+            assert reply.status // 100 == 2, reply.text
+            acknowledged += 1
+
+    with receiver() as (alerts, pages):
+        with DaemonProcess(tmp_path, CONFIG | {"alerts": alerts, "storage": RESTLESS}) as daemon:
+            send(340)
+            for kill in range(kills):
+                if kill % 4 == 3:
+                    daemon.start(wait=False).wait_for_log("State is kept", seconds=600)
+                    time.sleep(chance.uniform(0, 0.4))
+                else:
+                    if kill:
+                        daemon.start()
+                    sender = threading.Thread(target=send, args=(min(acknowledged + 40, len(feed)),))
+                    if kill % 4 == 2:
+                        wait_for_snapshot(daemon)
+                    sender.start()
+                    due = acknowledged + chance.randint(1, 5 if kill % 4 == 2 else 25)
+                    while sender.is_alive() and acknowledged < due:
+                        time.sleep(0.002)
+                    time.sleep(chance.uniform(0, 0.01))
+                daemon.kill()
+                sender.join()
+                moments[moment(daemon)] += 1
+                assert "ERROR" not in daemon.log
+            daemon.start()
+            send(len(feed))
+            expected = {
+                (dict(event.series.labels)["host"], event.started_at, "resolved" if event.ended_at else "firing")
+                for event in events
+            }
+            wait_until(lambda: {identity(page) for page in pages} >= expected, 60, "every alert")
+            assert daemon.stop() == 0
+
+    with warming(daemon.state_dir, Config.model_validate(CONFIG)) as engine:
+        assert engine.judged == reference.judged
+        assert learnt(engine) == learnt(reference)
+    keys = defaultdict(set)
+    for page in pages:
+        keys[identity(page)].add((page.fingerprint, page.key))
+    assert len(expected) >= 100
+    assert keys.keys() == expected
+    assert all(len(of_one_event) == 1 for of_one_event in keys.values())
+    assert scale < 1 or min(moments[name] for name in ("recovery", "snapshot", "ingest")) >= 10
+    print(
+        f"\n{kills} kills {dict(moments)}: {engine.judged:,} samples judged, state identical; "
+        f"{len(expected)} alert events delivered, {len(pages) - len(expected)} repeats, all under their first key"
+    )
+
+
+def wait_for_snapshot(daemon):
+    deadline = time.monotonic() + 2
+    while not (daemon.state_dir / "snapshots/next.partial").exists() and time.monotonic() < deadline:
+        time.sleep(0.002)
+
+
+def moment(daemon):
+    if "Ready on" not in daemon.log:
+        return "recovery"
+    return "snapshot" if (daemon.state_dir / "snapshots/next.partial").exists() else "ingest"
+
+
+def identity(page):
+    return page.labels["host"], page.started_at, page.status

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import cast
 
-from aiohttp import web
+from aiohttp import StreamReader, web
 from aiohttp.typedefs import Handler
 
 from tidegauge.config.limits import Limits
@@ -52,7 +52,7 @@ class Connections:
         if not (connection := _connection(request)):
             return await handler(request)
         self.waiting.pop(connection, None)
-        connection.asking_since = None
+        connection.asking_since, connection.body = None, request.content
         try:
             reply = await handler(request)
         finally:
@@ -71,6 +71,8 @@ class Connection(asyncio.Protocol):
         """When the headers that are still incomplete began."""
         self.stalled_since: float | None = None
         """Since when the client has not been reading its reply."""
+        self.body: StreamReader | None = None
+        """That of the last request. After a refusal, aiohttp reads the rest under a time limit of its own."""
         self.surplus = False
         self._all, self._http = connections, http
 
@@ -84,7 +86,7 @@ class Connection(asyncio.Protocol):
             self.drop("503 Service Unavailable", "connections", self._all.too_many)
 
     def data_received(self, data: bytes) -> None:
-        if self.asking_since is None and self in self._all.waiting:
+        if self.asking_since is None and self in self._all.waiting and (self.body is None or self.body.is_eof()):
             self.asking_since = time.monotonic()
         self._http.data_received(data)
 

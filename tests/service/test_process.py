@@ -25,7 +25,11 @@ def test_a_firing_alert_survives_a_kill_without_paging_again_and_then_resolves(t
         assert [page.status for page in pages] == ["firing", "resolved"]
         assert pages[0].started_at == pages[1].started_at
 
-        second = subprocess.run([*COMMAND, "run", "--state-dir", daemon.state_dir, "--listen", "127.0.0.1:0"], capture_output=True, text=True)
+        second = subprocess.run(
+            [*COMMAND, "run", "--state-dir", daemon.state_dir, "--listen", "127.0.0.1:0"],
+            capture_output=True,
+            text=True,
+        )
         assert (second.returncode, "in use by another tidegauge" in second.stderr) == (2, True)
 
         daemon.write_config("timezone: Mars/Olympus\nlimits:\n  max_serie: 5\n")

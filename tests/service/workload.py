@@ -63,5 +63,8 @@ def learnt(engine):
         block, row = registry.blocks[registry.block_of[number]], registry.row_of[number]
         names = ["verdict", *(model.storage for model in (*block.forecasters, *block.detectors))]
         latest = block.arrays["latest"][row].tolist()[1:]
-        state[str(series)] = repr(latest), *(block.arrays[name].view(np.uint8).reshape(len(block.ids), -1)[row].tobytes() for name in names)
+        state[str(series)] = (
+            repr(latest),
+            *(block.arrays[name].view(np.uint8).reshape(len(block.ids), -1)[row].tobytes() for name in names),
+        )
     return state

@@ -24,7 +24,8 @@ def test_short_lived_series_pass_through_the_limit_in_flat_memory(tmp_path, scal
     early, late = np.median(np.array_split(memory, 5)[1]), np.median(np.array_split(memory, 5)[4])
     print(
         f"\n{total:,} series through a limit of {limit:,} in {cpu:.0f} CPU-s: resident {early / MB:.0f} MB in the "
-        f"second fifth, {late / MB:.0f} MB in the last, at most {max(memory) / MB:.0f} MB; disk {max(stored) / MB:.0f} MB"
+        f"second fifth, {late / MB:.0f} MB in the last, at most {max(memory) / MB:.0f} MB; "
+        f"disk at most {max(stored) / MB:.0f} MB"
     )
     assert late < 1.03 * early + 10 * MB
     assert max(stored) < 2 * (limit * 24 * 1024 + 512 * 2**20)
@@ -49,8 +50,8 @@ def test_a_steady_load_keeps_memory_flat_and_the_disk_bounded(tmp_path, scale):
         snapshot, snapshots = daemon.metric("tidegauge_snapshot_size_bytes"), daemon.log.count("Wrote a snapshot")
     early, late = min(np.array_split(memory, 5)[1]), min(np.array_split(memory, 5)[4])
     print(
-        f"\n{series:,} samples a second for {seconds} s, {snapshots} snapshots: resident {early / MB:.1f} MB in the second "
-        f"fifth, {late / MB:.1f} MB in the last; disk at most {max(stored) / MB:.0f} MB"
+        f"\n{series:,} samples a second for {seconds} s, {snapshots} snapshots: resident {early / MB:.1f} MB "
+        f"in the second fifth, {late / MB:.1f} MB in the last; disk at most {max(stored) / MB:.0f} MB"
     )
     assert late < early + 5 * MB
     assert max(stored[len(stored) // 2 :]) < 2 * (snapshot + log_size) + 16 * MB

@@ -12,7 +12,7 @@ from tests.service.workload import CONFIG, Workload, learnt
 from tidegauge.config import Config
 from tidegauge.store.warming import warming
 
-RESTLESS = {"snapshot_interval": "400ms", "snapshot_traffic": "10GB"}
+RESTLESS = CONFIG | {"storage": {"snapshot_interval": "400ms", "snapshot_traffic": "10GB"}}
 
 
 def test_kills_lose_no_sample_and_no_alert_and_page_under_no_new_key(tmp_path, scale):
@@ -32,36 +32,35 @@ def test_kills_lose_no_sample_and_no_alert_and_page_under_no_new_key(tmp_path, s
             assert reply.status // 100 == 2, reply.text
             acknowledged += 1
 
-    with receiver() as (alerts, pages):
-        with DaemonProcess(tmp_path, CONFIG | {"alerts": alerts, "storage": RESTLESS}) as daemon:
-            send(340)
-            for kill in range(kills):
-                if kill % 4 == 3:
-                    daemon.start(wait=False).wait_for_log("State is kept", seconds=600)
-                    time.sleep(chance.uniform(0, 0.4))
-                else:
-                    if kill:
-                        daemon.start()
-                    sender = threading.Thread(target=send, args=(min(acknowledged + 40, len(feed)),))
-                    if kill % 4 == 2:
-                        wait_for_snapshot(daemon)
-                    sender.start()
-                    due = acknowledged + chance.randint(1, 5 if kill % 4 == 2 else 25)
-                    while sender.is_alive() and acknowledged < due:
-                        time.sleep(0.002)
-                    time.sleep(chance.uniform(0, 0.01))
-                daemon.kill()
-                sender.join()
-                moments[moment(daemon)] += 1
-                assert "ERROR" not in daemon.log
-            daemon.start()
-            send(len(feed))
-            expected = {
-                (dict(event.series.labels)["host"], event.started_at, "resolved" if event.ended_at else "firing")
-                for event in events
-            }
-            wait_until(lambda: {identity(page) for page in pages} >= expected, 60, "every alert")
-            assert daemon.stop() == 0
+    with receiver() as (alerts, pages), DaemonProcess(tmp_path, RESTLESS | {"alerts": alerts}) as daemon:
+        send(340)
+        for kill in range(kills):
+            if kill % 4 == 3:
+                daemon.start(wait=False).wait_for_log("State is kept", seconds=600)
+                time.sleep(chance.uniform(0, 0.4))
+            else:
+                if kill:
+                    daemon.start()
+                sender = threading.Thread(target=send, args=(min(acknowledged + 40, len(feed)),))
+                if kill % 4 == 2:
+                    wait_for_snapshot(daemon)
+                sender.start()
+                due = acknowledged + chance.randint(1, 5 if kill % 4 == 2 else 25)
+                while sender.is_alive() and acknowledged < due:
+                    time.sleep(0.002)
+                time.sleep(chance.uniform(0, 0.01))
+            daemon.kill()
+            sender.join()
+            moments[moment(daemon)] += 1
+            assert "ERROR" not in daemon.log
+        daemon.start()
+        send(len(feed))
+        expected = {
+            (dict(event.series.labels)["host"], event.started_at, "resolved" if event.ended_at else "firing")
+            for event in events
+        }
+        wait_until(lambda: {identity(page) for page in pages} >= expected, 60, "every alert")
+        assert daemon.stop() == 0
 
     with warming(daemon.state_dir, Config.model_validate(CONFIG)) as engine:
         assert engine.judged == reference.judged

@@ -58,8 +58,8 @@ async def overload(daemon, seconds):
     handled = daemon.metric("tidegauge_samples_total") + daemon.metric("tidegauge_samples_dropped_total")
     slowest = {path: round(max(times), 2) for path, times in waits.items()}
     print(
-        f"\nOffered {len(sending) / (taken - 6):.1f} times what was taken: {dict(statuses)}; slowest replies in s {slowest}; "
-        f"resident {calm / MB:.0f} MB before, at most {max(memory) / MB:.0f} MB"
+        f"\nOffered {len(sending) / (taken - 6):.1f} times what was taken: {dict(statuses)}; "
+        f"slowest replies in s {slowest}; resident {calm / MB:.0f} MB before, at most {max(memory) / MB:.0f} MB"
     )
     assert taken + statuses[503] == len(sending) + 6
     assert statuses[503] > len(sending) / 2

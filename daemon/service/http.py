@@ -13,12 +13,14 @@ from aiohttp.http import HttpProcessingError
 from tidegauge.config import Config
 from tidegauge.config.server import Tls, split_address
 from tidegauge.errors import InputError
-from tidegauge.service.access import Access, Level
+from tidegauge.service.access import Access, Level, is_loopback
 from tidegauge.service.bodies import Bodies
 from tidegauge.service.connections import Connection, Connections
 from tidegauge.service.failures import Failures
 from tidegauge.service.refusals import Refused
 from tidegauge.times import SECOND
+
+log = logging.getLogger("tidegauge")
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 ErrorReply = Callable[[web.Request, int, str], web.StreamResponse]
@@ -117,6 +119,10 @@ class HttpServer:
             raise InputError(f"cannot listen on {self._config.server.listen}: {cause}") from None
         port = self._listener.sockets[0].getsockname()[1]
         self.url = f"{'https' if self._tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
+        if not is_loopback(host) and not self.access.needs_tokens:
+            log.warning("server.authentication is none, so anyone who can reach %s may do everything.", self.url)
+        elif not is_loopback(host) and not self._tls:
+            log.warning("server.tls is not set, so tokens cross the network in clear text.")
         self._sweeper = asyncio.create_task(self._sweep())
 
     async def stop(self) -> None:

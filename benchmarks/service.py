@@ -13,7 +13,8 @@ import numpy as np
 
 from benchmarks.table import Row, show
 from tests.daemon_process import DaemonProcess, wait_until
-from tests.service.receiver import receiver
+from tests.service.pages import alerting_to, pages
+from tests.sinks.webhook import Webhook
 from tests.stress.load import MB, Fleet, cpu_seconds, deliver, resident
 
 PROBES = 300
@@ -71,8 +72,8 @@ def _latency(series: int) -> float:
 
     with (
         tempfile.TemporaryDirectory() as folder,
-        receiver() as (alerts, pages),
-        DaemonProcess(folder, {"rules": RULES, "alerts": alerts, "storage": STORAGE}) as daemon,
+        Webhook() as hook,
+        DaemonProcess(folder, {"rules": RULES, "storage": STORAGE} | alerting_to(hook)) as daemon,
     ):
         now = time.time()
         daemon.send([probe(n, now - 60 * age, age % 5) for n in range(PROBES) for age in range(300, 0, -1)])
@@ -89,14 +90,14 @@ def _latency(series: int) -> float:
         try:
             for number in range(PROBES):
                 time.sleep(PROBE_SECONDS)
-                sent_at.append(time.time())
+                sent_at.append(time.monotonic())
                 daemon.send([probe(number, time.time(), 1000)])
-            wait_until(lambda: len(pages) >= PROBES, what="a page for every probe")
+            wait_until(lambda: len(pages(hook)) >= PROBES, what="a page for every probe")
         finally:
             done.set()
             for thread in threads:
                 thread.join()
-        return float(np.percentile([page.received_at - sent_at[int(page.labels["number"])] for page in pages], 99))
+        return float(np.percentile([page.arrived_at - sent_at[int(page.labels["number"])] for page in pages(hook)], 99))
 
 
 if __name__ == "__main__":

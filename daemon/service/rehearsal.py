@@ -18,5 +18,7 @@ def rehearse(config: Config, now: int) -> None:
     times = now - MINUTE + SECOND * np.arange(4)
     decoded = Decoded(np.ones(4, np.uint64), times, np.ones(4), lambda place: Series("rehearsal"))
     engine.apply(intake.admit(decoded, now).batch)
+    ids = engine.registry.ids()
+    engine.forecast(ids, np.full((len(ids), 1), now + MINUTE))
     engine.apply(Tick(now))
-    intake.forget(engine.apply(Forget(engine.registry.ids())).forgotten)
+    intake.forget(engine.apply(Forget(ids)).forgotten)

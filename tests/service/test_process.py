@@ -6,24 +6,25 @@ import subprocess
 import numpy as np
 
 from tests.daemon_process import COMMAND, DaemonProcess, wait_until
-from tests.service.receiver import receiver
+from tests.service.pages import alerting_to, pages
+from tests.sinks.webhook import Webhook
 from tests.service.workload import CONFIG, Workload
 
 
 def test_a_firing_alert_survives_a_kill_without_paging_again_and_then_resolves(tmp_path):
     feed = Workload(series=2, rounds=600)
     onset = int(np.argmax(feed.values.max(axis=1) > 200))
-    with receiver() as (alerts, pages), DaemonProcess(tmp_path, CONFIG | {"alerts": alerts}) as daemon:
+    with Webhook() as hook, DaemonProcess(tmp_path, CONFIG | alerting_to(hook)) as daemon:
         daemon.post("/api/v1/records", feed.body(0, onset + 6))
-        wait_until(lambda: pages and not daemon.metric("tidegauge_notifications_pending"))
+        wait_until(lambda: pages(hook) and not daemon.metric("tidegauge_notifications_pending"))
         firing = daemon.get("/api/v1/alerts").json()
         daemon.kill()
         daemon.start()
         assert daemon.get("/api/v1/alerts").json() == firing
         daemon.post("/api/v1/records", feed.body(onset + 6, 600))
-        wait_until(lambda: pages[-1].status == "resolved")
-        assert [page.status for page in pages] == ["firing", "resolved"]
-        assert pages[0].started_at == pages[1].started_at
+        wait_until(lambda: pages(hook)[-1].status == "resolved")
+        assert [page.status for page in pages(hook)] == ["firing", "resolved"]
+        assert pages(hook)[0].started_at == pages(hook)[1].started_at
 
         second = subprocess.run(
             [*COMMAND, "run", "--state-dir", daemon.state_dir, "--listen", "127.0.0.1:0"],

@@ -7,7 +7,8 @@ import time
 from collections import Counter, defaultdict
 
 from tests.daemon_process import DaemonProcess, wait_until
-from tests.service.receiver import receiver
+from tests.service.pages import alerting_to, pages
+from tests.sinks.webhook import Webhook
 from tests.service.workload import CONFIG, Workload, learnt
 from tidegauge.config import Config
 from tidegauge.store.warming import warming
@@ -32,7 +33,7 @@ def test_kills_lose_no_sample_and_no_alert_and_page_under_no_new_key(tmp_path, s
             assert reply.status // 100 == 2, reply.text
             acknowledged += 1
 
-    with receiver() as (alerts, pages), DaemonProcess(tmp_path, RESTLESS | {"alerts": alerts}) as daemon:
+    with Webhook() as hook, DaemonProcess(tmp_path, RESTLESS | alerting_to(hook)) as daemon:
         send(340)
         for kill in range(kills):
             if kill % 4 == 3:
@@ -59,14 +60,14 @@ def test_kills_lose_no_sample_and_no_alert_and_page_under_no_new_key(tmp_path, s
             (dict(event.series.labels)["host"], event.started_at, "resolved" if event.ended_at else "firing")
             for event in events
         }
-        wait_until(lambda: {identity(page) for page in pages} >= expected, 60, "every alert")
+        wait_until(lambda: {identity(page) for page in pages(hook)} >= expected, 60, "every alert")
         assert daemon.stop() == 0
 
     with warming(daemon.state_dir, Config.model_validate(CONFIG)) as engine:
         assert engine.judged == reference.judged
         assert learnt(engine) == learnt(reference)
     keys = defaultdict(set)
-    for page in pages:
+    for page in pages(hook):
         keys[identity(page)].add((page.fingerprint, page.key))
     assert len(expected) >= 100
     assert keys.keys() == expected
@@ -74,7 +75,7 @@ def test_kills_lose_no_sample_and_no_alert_and_page_under_no_new_key(tmp_path, s
     assert scale < 1 or min(moments[name] for name in ("recovery", "snapshot", "ingest")) >= 10
     print(
         f"\n{kills} kills {dict(moments)}: {engine.judged:,} samples judged, state identical; "
-        f"{len(expected)} alert events delivered, {len(pages) - len(expected)} repeats, all under their first key"
+        f"{len(expected)} alert events delivered, {len(pages(hook)) - len(expected)} repeats, all under their first key"
     )
 
 

@@ -8,8 +8,8 @@ from collections import Counter, defaultdict
 
 from tests.daemon_process import DaemonProcess, wait_until
 from tests.service.pages import alerting_to, pages
-from tests.sinks.webhook import Webhook
 from tests.service.workload import CONFIG, Workload, learnt
+from tests.sinks.webhook import Webhook
 from tidegauge.config import Config
 from tidegauge.store.warming import warming
 

@@ -31,7 +31,7 @@ def measure(series: int = 100_000) -> list[Row]:
         rows = [Row("Idle daemon, resident", "MB", resident(daemon) / MB, target="at most 250 MB")]
         rows.append(Row("One-sample requests, 16 senders", "per CPU-second", _one_sample_requests(daemon)))
     label = f"Sample to webhook, {series:,} series at half load with scrapes and snapshots"
-    return [*rows, Row(f"{label}, 99th percentile", "ms", _latency(series) * 1e3, target="at most 250 ms")]
+    return [*rows, Row(f"{label}, 99th percentile", "ms", latency(series) * 1e3, target="at most 250 ms")]
 
 
 def _one_sample_requests(daemon: DaemonProcess, senders: int = 16, each: int = 1000) -> float:
@@ -53,7 +53,8 @@ def _one_sample_requests(daemon: DaemonProcess, senders: int = 16, each: int = 1
     return senders * each / cpu
 
 
-def _latency(series: int) -> float:
+def latency(series: int, keys: dict[str, object] | None = None) -> float:
+    """The 99th percentile, in seconds. `keys` are added to the config."""
     fleet, seconds, done = Fleet(series), count(int(time.time()) - 3000), threading.Event()
 
     def load(pace: float) -> None:
@@ -73,7 +74,7 @@ def _latency(series: int) -> float:
     with (
         tempfile.TemporaryDirectory() as folder,
         Webhook() as hook,
-        DaemonProcess(folder, {"rules": RULES, "storage": STORAGE} | alerting_to(hook)) as daemon,
+        DaemonProcess(folder, {"rules": RULES, "storage": STORAGE} | alerting_to(hook) | (keys or {})) as daemon,
     ):
         now = time.time()
         daemon.send([probe(n, now - 60 * age, age % 5) for n in range(PROBES) for age in range(300, 0, -1)])

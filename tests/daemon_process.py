@@ -102,9 +102,7 @@ class DaemonProcess(Client):
         options = ["--config", self.config_file, "--listen", f"127.0.0.1:{self.port}", "--state-dir", self.state_dir]
         with self._log_file.open("ab") as log:
             self._log_start = log.tell()
-            self.process = subprocess.Popen(
-                [*self._command, "run", *options], stdin=self._stdin, stdout=log, stderr=log, env=os.environ | self._env
-            )
+            self.process = self._launch(["run", *options], log)
         if wait:
             try:
                 self.wait_for_log("Ready on", seconds=600)  # the kernels may have to be compiled
@@ -112,6 +110,10 @@ class DaemonProcess(Client):
                 self.kill()
                 raise
         return self
+
+    def _launch(self, arguments, log):
+        command, env = [*self._command, *arguments], os.environ | self._env
+        return subprocess.Popen(command, stdin=self._stdin, stdout=log, stderr=log, env=env)
 
     def stop(self):
         """SIGTERM, and the exit status."""
@@ -131,7 +133,7 @@ class DaemonProcess(Client):
     def __exit__(self, error_type, *_):
         self.kill()
         if error_type:
-            print(self.log)
+            print(self.log[-4000:])
 
     @property
     def log(self):

@@ -35,7 +35,7 @@ def test_a_firing_alert_survives_a_kill_without_paging_again_and_then_resolves(t
 
         daemon.write_config("timezone: Mars/Olympus\nlimits:\n  max_serie: 5\n")
         daemon.process.send_signal(signal.SIGHUP)
-        daemon.wait_for_log(r"(?s)refused, and the old one stays.*Mars.*max_serie")
+        daemon.wait_for_log(r"(?s)refused, and the old one stays.*\b1\b.*Mars.*\b3\b.*max_serie")
         assert daemon.metric("tidegauge_config_last_reload_successful") == 0
         daemon.write_config({"limits": {"max_series": 5}})
         daemon.process.send_signal(signal.SIGHUP)

@@ -38,7 +38,7 @@ def test_a_full_disk_gives_503_and_recovers_by_itself(tmp_path):
         reference, events = feed.reference()
         alerts = {(event.series, event.started_at) for event in events}
         wait_until(lambda: daemon.get("/api/v1/alerts?state=all").json()["total"] == len(alerts), what="every alert")
-        inside = ["nsenter", "-t", str(daemon.process.pid), "-Um", "--preserve-credentials"]
+        inside = ["nsenter", "-t", str(daemon.process.pid), "--user", "--mount", "--preserve-credentials"]
         subprocess.run([*inside, *COMMAND, "backup", tmp_path / "copy", "--state-dir", daemon.state_dir], check=True)
     with warming(tmp_path / "copy", Config.model_validate(CONFIG)) as engine:
         assert learnt(engine) == learnt(reference)

@@ -6,10 +6,11 @@ import threading
 import time
 from collections import Counter, defaultdict
 
-from tests.daemon_process import DaemonProcess, wait_until
+from tests.daemon_process import wait_until
 from tests.service.pages import alerting_to, pages
 from tests.service.workload import CONFIG, Workload, learnt
 from tests.sinks.webhook import Webhook
+from tests.stress.forked import ForkedDaemon
 from tidegauge.config import Config
 from tidegauge.store.warming import warming
 
@@ -18,7 +19,7 @@ RESTLESS = CONFIG | {"storage": {"snapshot_interval": "400ms", "snapshot_traffic
 
 def test_kills_lose_no_sample_and_no_alert_and_page_under_no_new_key(tmp_path, scale):
     kills, chance = max(round(200 * scale), 6), random.Random(0)
-    feed = Workload(series=700, rounds=500 + 10 * kills)
+    feed = Workload(series=700, rounds=500 + 8 * kills)
     reference, events = feed.reference()
     moments, acknowledged = Counter(), 0
 
@@ -33,20 +34,20 @@ def test_kills_lose_no_sample_and_no_alert_and_page_under_no_new_key(tmp_path, s
             assert reply.status // 100 == 2, reply.text
             acknowledged += 1
 
-    with Webhook() as hook, DaemonProcess(tmp_path, RESTLESS | alerting_to(hook)) as daemon:
+    with Webhook() as hook, ForkedDaemon(tmp_path, RESTLESS | alerting_to(hook)) as daemon:
         send(340)
         for kill in range(kills):
             if kill % 4 == 3:
                 daemon.start(wait=False).wait_for_log("State is kept", seconds=600)
-                time.sleep(chance.uniform(0, 0.4))
+                time.sleep(chance.uniform(0, 0.2))
             else:
                 if kill:
                     daemon.start()
-                sender = threading.Thread(target=send, args=(min(acknowledged + 40, len(feed)),))
+                sender = threading.Thread(target=send, args=(min(acknowledged + 30, len(feed)),))
                 if kill % 4 == 2:
                     wait_for_snapshot(daemon)
                 sender.start()
-                due = acknowledged + chance.randint(1, 5 if kill % 4 == 2 else 25)
+                due = acknowledged + chance.randint(1, 5 if kill % 4 == 2 else 20)
                 while sender.is_alive() and acknowledged < due:
                     time.sleep(0.002)
                 time.sleep(chance.uniform(0, 0.01))

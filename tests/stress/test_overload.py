@@ -15,7 +15,7 @@ HEAVY = {"rules": [{"notify": False, "detectors": {"isolation_forest": {"trees":
 
 
 def test_overload_is_refused_in_bounded_memory_while_probes_and_scrapes_answer(tmp_path, scale):
-    with DaemonProcess(tmp_path, HEAVY | {"limits": {"max_queued_samples": 60_000}}) as daemon:
+    with DaemonProcess(tmp_path, HEAVY | {"limits": {"max_queued_samples": 40_000}}) as daemon:
         asyncio.run(overload(daemon, max(60 * scale, 8)))
 
 

@@ -61,6 +61,7 @@ class Notifier:
                 notices[key] = self._fire(engine, event, over=key in ended)
             if event.ended_at is not None and key in self._open:
                 self._resolve(resolved_notice(notices[key], event.ended_at, event.outcome, finite(event.peak_score)))
+                known.add(key)
         self.save(engine.clock)
 
     def release(self, engine: Engine, seconds: float) -> None:

@@ -211,3 +211,11 @@ def test_a_limit_says_when_it_will_be_reached(tmp_path):
     assert alert["labels"]["alertname"] == "TidegaugeLimit"
     assert alert["annotations"]["summary"].startswith("disk will reach its limit of 700 in about ")
     assert "2024-01-01T11" < alert["annotations"]["reaches_limit_at"] < "2024-01-01T13"
+
+
+def test_an_outage_of_combined_series_notifies_as_its_bucket_closes(tmp_path):
+    run = Notified(tmp_path, {"aggregate": {"without": ["pod"]}}, now=STEP)
+    records = [record for pod in "ab" for record in every(STEP, f'orders{{pod="{pod}"}}', [*CALM, 3, 3, 3], 40)]
+    run.live([record for record in records if record[0] < END - STEP], END - STEP, tick=END)
+    run.live([record for record in records if record[0] >= END - STEP], END + 3 * STEP, tick=5)
+    assert run.statuses == ["firing"]

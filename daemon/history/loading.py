@@ -55,6 +55,7 @@ def load(
         by=(by,) if isinstance(by, str) else tuple(by),
         sheet=sheet,
         count_rows=aggregate == "count",
+        keep_missing=any(rule.missing != "skip" or rule.absent_after for rule in settings.rules),
         max_series=max(ReadOptions.max_series, settings.limits.max_series or 0),
     )
     if query is not None:

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from tidegauge.config import Config
 from tidegauge.config.queries import Query
+from tidegauge.engine.records import STALE_BITS
 from tidegauge.errors import InputError
 from tidegauge.sources import promql
 from tidegauge.sources.files.account import quoted
@@ -66,7 +67,5 @@ def read_query(query: Query, options: ReadOptions, since: str, until: str | None
     numbers = np.array([collector.catalogue.enter(query.name, series) for series in fetched.series], np.int32)
     samples = np.zeros(len(fetched.times), SAMPLE)
     samples["time"], samples["value"], samples["series"] = fetched.times, fetched.values, numbers[fetched.ids]
-    known = np.isfinite(samples["value"])
-    collector.account.leave_out("values that are empty, NaN or infinite", int((~known).sum()))
-    collector.add(samples.compress(known))
+    collector.add(samples.compress(fetched.values.view(np.int64) != STALE_BITS))  # marks of the client, not samples
     return collector.finish(f"the query, from {rfc3339(start)} to {rfc3339(end)}")

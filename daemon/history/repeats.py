@@ -70,5 +70,6 @@ def combine_repeats(samples: NDArray[Any], series: int, how: str) -> NDArray[Any
     keys = _keys(samples, series)
     _, firsts = np.unique(keys, return_index=True)
     combined = samples.take(firsts)
-    combined["value"] = pd.Series(samples["value"]).groupby(keys).agg(how).to_numpy()
+    groups = pd.Series(samples["value"]).groupby(keys)
+    combined["value"] = groups.agg(how).where(groups.count() > 0).to_numpy()
     return combined

@@ -16,7 +16,7 @@ _REFUSALS = {
     "out_of_order": "samples at a time that their series already had (the first is kept)",
     "series_limit": "samples of series beyond limits.max_series",
     "filtered": "samples of series that the config drops",
-    "missing": "values too large to model",
+    "missing": "values that are missing, or too large to model",
     "own_output": "samples of tidegauge's own output",
     "collision": "samples of series that collide once labels are dropped",
     "invalid_value": "values that a rule declares invalid",

@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 
 import tidegauge
+from tidegauge.history.loading import load
+from tidegauge.history.replaying import Replay
 from tidegauge.sources.files import samples
 
 
@@ -101,3 +103,21 @@ def test_step_resamples_as_pandas_does():
 def test_a_bad_horizon(horizon, message):
     with pytest.raises(tidegauge.InputError, match=message):
         tidegauge.forecast(fleet(20), horizon)
+
+
+def test_missing_values_reach_the_rule_that_fills_them():
+    series = fleet(50).a
+    series.iloc[30] = np.nan
+    assert len(tidegauge.replay(series)) == 49
+    assert tidegauge.replay(series, config={"rules": [{"missing": "zero"}]}).value[30] == 0
+
+
+def test_a_silence_in_the_middle_and_one_at_the_end_are_both_alerts():
+    wide = fleet(300)
+    wide.iloc[100:120, 0] = wide.iloc[280:, 2] = np.nan
+    long = wide.reset_index().melt("timestamp", var_name="series").dropna()
+    replay = Replay(load(long, config={"rules": [{"absent_after": "30m"}]}))
+    list(replay)
+    absent = [alert for alert in replay.alerts() if alert.reason.word == "absent"]
+    assert [(alert.series.name, alert.ended_at is None) for alert in absent] == [("a", False), ("c", True)]
+    assert pd.Timestamp(absent[0].started_at, unit="us") == wide.index[99] + pd.Timedelta("30min")

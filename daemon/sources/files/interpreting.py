@@ -133,7 +133,7 @@ class Interpreter:
         samples["truth"] = 0 if self.layout.truth is None else _truth(rows.columns[self.layout.truth])[:, None]
         for j, column in enumerate(self.layout.values):
             samples["value"][:, j] = self._values(rows, column, samples["series"][:, j])
-        kept = np.isfinite(samples["value"])
+        kept = np.isfinite(samples["value"]) | self._options.keep_missing
         if later is not times and (twice := later != times).any():
             held = kept & twice[:, None]
             self._repeated_hours.append((samples[held], np.broadcast_to(later[:, None], held.shape)[held]))
@@ -151,7 +151,8 @@ class Interpreter:
             self._leave_out(
                 "values that are not numbers", np.flatnonzero(numbers.unreadable), place, rows.columns[column]
             )
-        self._leave_out("values that are empty, NaN or infinite", np.flatnonzero(missing), place)
+        if not self._options.keep_missing:  # otherwise the engine counts them
+            self._leave_out("values that are empty, NaN or infinite", np.flatnonzero(missing), place)
         if any(numbers.unit_names):
             self._check_units(numbers, series, place)
         return numbers.values

@@ -20,4 +20,6 @@ class ReadOptions:
     sheet: str | None = None
     count_rows: bool = False
     """Whether a table needs no values, because its rows are only counted."""
+    keep_missing: bool = False
+    """Whether missing values become NaN samples, for rules that fill them in or alert on them."""
     max_series: int = 500_000

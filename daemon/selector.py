@@ -11,6 +11,8 @@ from tidegauge.series import Series
 
 NAME = "__name__"
 
+_DOTTED_NAME = re.compile(r"([^\W\d][\w:-]*\.[\w:.-]*)(|\{.*\})", re.DOTALL)  # as Graphite and OTLP have them
+
 
 @dataclass(frozen=True)
 class Matcher:
@@ -36,12 +38,13 @@ class Selector:
         True
         """
         try:
-            parsed = promql_parser.parse(text)
+            dotted = _DOTTED_NAME.fullmatch(text)
+            parsed = promql_parser.parse("name" + dotted[2] if dotted else text)
             if not isinstance(parsed, promql_parser.VectorSelector) or parsed.offset or parsed.at:
                 raise ValueError("only a name and label matchers are allowed")
             if parsed.matchers.or_matchers:
                 raise ValueError("`or` is not allowed")
-            matchers = [Matcher(NAME, parsed.name)] if parsed.name else []
+            matchers = [Matcher(NAME, dotted[1] if dotted else parsed.name)] if parsed.name else []
             for matcher in parsed.matchers.matchers:
                 pattern = re.compile(matcher.value, re.DOTALL) if matcher.op in (MatchOp.Re, MatchOp.NotRe) else None
                 negated = matcher.op in (MatchOp.NotEqual, MatchOp.NotRe)
@@ -53,3 +56,10 @@ class Selector:
     def matches(self, series: Series) -> bool:
         labels = {**dict(series.labels), NAME: series.name}
         return all(matcher.accepts(labels.get(matcher.label, "")) for matcher in self.matchers)
+
+    def exact_series(self, source: str) -> Series | None:
+        """The series that this spells out, if it has a name and only `=` matchers."""
+        labels = {one.label: one.value for one in self.matchers if not one.pattern and not one.negated}
+        if len(labels) < len(self.matchers) or not labels.get(NAME):
+            return None
+        return Series.of(labels.pop(NAME), labels, source)

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import Counter
 from dataclasses import fields
 from pathlib import Path
 
@@ -29,19 +30,34 @@ _FORMATS = {"duration": "duration", "selector": "selector", "models": "[models](
 
 def files() -> dict[str, str]:
     schema = Schema()
-    paths = {section["title"]: path for path, section in schema.sections()}
-    parts = [_INTRODUCTION, *(_section(path, section, paths) for path, section in schema.sections()), _models()]
-    return {"config.md": "\n".join(parts), "config.schema.json": json.dumps(schema.root, indent=1) + "\n"}
+    text = json.dumps(schema.root, indent=1) + "\n"
+    sections = list(schema.sections())
+    uses = Counter(
+        title
+        for _, section in sections
+        for node in section.get("properties", {}).values()
+        for title in {inner["title"] for inner in schema.sections_in(node)}
+    )
+    headings = {one["title"]: one["title"] if uses[one["title"]] > 1 else path or "Top level" for path, one in sections}
+    sections.sort(key=lambda pair: uses[pair[1]["title"]] > 1)  # those that several keys share come last
+    parts = [_INTRODUCTION, *(_section(section, headings, schema) for _, section in sections), _models()]
+    return {"config.md": "\n".join(parts), "config.schema.json": text}
 
 
-def _section(path: str, section: Node, paths: dict[str, str]) -> str:
-    lines = [f"{'###' if '.' in path else '##'} {path or 'Top level'}", "", _one_line(section), ""]
+def _section(section: Node, headings: dict[str, str], schema: Schema) -> str:
+    heading = headings[section["title"]]
+    lines = [f"{'###' if '.' in heading else '##'} {heading}", "", _one_line(section), ""]
     lines += ["| Key | Type | Default | Meaning |", "|---|---|---|---|"]
-    for key, node in section.get("properties", {}).items():
+    for key, node in sorted(section.get("properties", {}).items(), key=lambda item: item[0] != "match"):
         default = node.get("default")
         shown = "" if default in (None, [], {}, "") else "`" + json.dumps(default).replace('"', "") + "`"
         shown = "required" if key in section.get("required", ()) else shown
-        cells = f"`{key}`", _type(node, paths), shown, _one_line(node)
+        cells = (
+            f"`{key}`",
+            _type(node, headings),
+            shown,
+            _one_line(node) or _one_line(next(schema.sections_in(node), {})),
+        )
         lines.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
     return "\n".join(lines) + "\n"
 
@@ -50,21 +66,22 @@ def _one_line(node: Node) -> str:
     return " ".join(node.get("description", "").split())
 
 
-def _type(node: Node, paths: dict[str, str]) -> str:
+def _type(node: Node, headings: dict[str, str]) -> str:
     if "$ref" in node:
-        path = paths[node["$ref"].rpartition("/")[2]]
-        return f"[section](#{path.replace('.', '')})"
+        heading = headings[node["$ref"].rpartition("/")[2]]
+        return f"[{heading if heading[0].isupper() else 'section'}](#{heading.replace('.', '').lower()})"
     if node.get("format") in _FORMATS:
         return _FORMATS[node["format"]]
     if node.get("format") == "several":
-        return f"several: {_type(node['anyOf'][1], paths)}"
+        return f"several: {_type(node['anyOf'][1], headings)}"
     if "anyOf" in node:
-        return " or ".join(dict.fromkeys(_type(form, paths) for form in node["anyOf"] if form.get("type") != "null"))
+        return " or ".join(dict.fromkeys(_type(form, headings) for form in node["anyOf"] if form.get("type") != "null"))
     if "enum" in node or "const" in node:
         return ", ".join(f"`{word}`" for word in node.get("enum") or [node["const"]])
     if node.get("type") == "array":
-        return f"list: {_type(node.get('items', {}), paths)}"
-    return _WORDS.get(node.get("type", "any"), node.get("type", "any"))
+        return f"list: {_type(node.get('items', {}), headings)}"
+    word: str = node.get("type", "any")
+    return _WORDS.get(word, word)
 
 
 def _models() -> str:

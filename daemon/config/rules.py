@@ -27,7 +27,7 @@ def _text(given: Any) -> Any:
 
 
 LabelName = Annotated[str, AfterValidator(_label_name)]
-Text = Annotated[str, BeforeValidator(_text, json_schema_input_type=str | float | bool)]
+Text = Annotated[str, BeforeValidator(_text, json_schema_input_type=str | float)]
 
 
 class Aggregate(Section):

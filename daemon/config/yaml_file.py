@@ -24,7 +24,7 @@ for _name, _pattern in {
     "float": r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)",
     "merge": "<<",
 }.items():
-    _Loader.add_implicit_resolver(_TAG + _name, re.compile(f"({_pattern})$"), None)  # type: ignore[no-untyped-call]
+    _Loader.add_implicit_resolver(_TAG + _name, re.compile(f"({_pattern})$"), None)
 
 
 class Document:
@@ -36,7 +36,7 @@ class Document:
         self.repeated: list[tuple[int, str, int]] = []
         """The line and the name of each key that its mapping already has, and the line on which it has it."""
         self._find_repeated(self._root, set())
-        self.value: Any = self._root and loader.construct_document(self._root)  # type: ignore[no-untyped-call]
+        self.value: Any = self._root and loader.construct_document(self._root)
 
     def find(self, location: Location) -> tuple[int, tuple[str | int, ...]]:
         """The line of a pydantic error, and those parts of its location that the document has."""

@@ -64,7 +64,7 @@ class Block:
         self.forecaster_members = np.zeros(len(self.forecasters), pipeline.MEMBER)
         self.detector_members = np.zeros(len(self.detectors), pipeline.MEMBER)
         for member, forecaster in zip(self.forecaster_members, self.forecasters, strict=True):
-            self._enlist(member, forecaster, _FORECASTER_ROLES[getattr(forecaster, "role", "quick")])
+            self._enlist(member, forecaster, _FORECASTER_ROLES[forecaster.role])
         for member, detector in zip(self.detector_members, self.detectors, strict=True):
             self._enlist(member, detector, pipeline.FOLLOWER if detector.storage in self.arrays else pipeline.DETECTOR)
 

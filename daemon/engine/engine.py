@@ -162,7 +162,7 @@ class Engine:
                 events = (block.accept(rows) for block, rows in self._awaiting(ids))
                 return Results(alerts=[alert for some in events for alert in anomalies(registry, some)])
             case Maintain(selector):
-                chosen = pause(registry, entry, [*registry.series, *registry.members])
+                chosen = pause(registry, entry, sorted([*registry.series, *registry.members]))
                 registry.maintenance = [*(one for one in registry.maintenance if one.selector != selector), entry]
                 return Results(ids=chosen)
             case Reconfigure(config):

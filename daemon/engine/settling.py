@@ -16,6 +16,7 @@ from tidegauge.engine.rulebook import Plan, Route, Rulebook
 from tidegauge.engine.settings import Layout
 from tidegauge.engine.stream import Maintain
 from tidegauge.selector import Selector
+from tidegauge.selector_set import SelectorSet
 from tidegauge.times import DAY, HOUR, MINUTE
 
 MOST_EMPTY_BUCKETS = 20_160  # in a row: two weeks of minutes
@@ -67,8 +68,8 @@ def link(registry: Registry, routes: dict[int, Route]) -> None:
 
 def pause(registry: Registry, window: Maintain, ids: Iterable[int]) -> Ids:
     """Apply the window to those of these ids that it matches, and return them."""
-    selector = Selector.parse(window.selector)
-    chosen = np.array([one for one in ids if selector.matches(registry.name(one))], np.int32)
+    selector = SelectorSet([Selector.parse(window.selector).matchers])
+    chosen = np.array([one for one in ids if selector.matching(registry.name(one))], np.int32)
     watches = registry.preparation["watch"][chosen]
     for records, places in (registry.preparation, chosen), (registry.watches.records, watches[watches > 0]):
         since, until = records["paused_from"][places], records["paused_until"][places]

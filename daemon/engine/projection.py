@@ -1,5 +1,6 @@
 """Forecasts more than a step ahead, from a block's forecasters."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,12 @@ from numpy.typing import NDArray
 
 from tidegauge.compiler import kernel
 from tidegauge.engine.block import Block
+from tidegauge.engine.fine_shape import hourly_curve, sharpen
 from tidegauge.engine.moments import set_moment
 from tidegauge.engine.wall_clock import offsets
 from tidegauge.forecasters import base as forecaster
 from tidegauge.forecasters.base import BAND, MOMENT
+from tidegauge.forecasters.outlook.history import HOUR
 
 
 def project(
@@ -23,7 +26,12 @@ def project(
     if chosen in names:
         member = block.forecaster_members[names.index(chosen)]
         local = offsets(block.layout.timezone, times)
-        _project(member, block.arrays["verdict"], rows, steps, times, local, np.zeros(times.shape[1], MOMENT), bands)
+        arrays, moments = block.arrays, np.zeros(times.shape[1], MOMENT)
+        if not model and {"outlook", "holt_winters"} <= {*names}:
+            models = arrays["outlook"], arrays["holt_winters"]
+            _project_finely(member, *models, arrays["verdict"], rows, steps, times, local, moments, bands)
+        else:
+            _project(member, arrays["verdict"], rows, steps, times, local, moments, bands)
     return bands
 
 
@@ -42,3 +50,35 @@ def _project(
         for j in range(len(moments)):
             set_moment(moments[j], verdicts[row].learnt_at, verdicts[row].period, times[i, j], local[i, j], steps[i])
         forecaster.project(member.link, row, moments, bands[i])
+
+
+@kernel
+def _project_finely(
+    member: Any,
+    outlooks: NDArray[Any],
+    baselines: NDArray[Any],
+    verdicts: NDArray[Any],
+    rows: NDArray[np.int32],
+    steps: NDArray[np.int64],
+    times: NDArray[np.int64],
+    local: NDArray[np.int64],
+    moments: NDArray[Any],
+    bands: NDArray[Any],
+) -> None:
+    around, around_bands = np.zeros(3 * len(moments), MOMENT), np.zeros(3 * len(moments), BAND)
+    for i, row in enumerate(rows):
+        for j in range(len(moments)):
+            set_moment(moments[j], verdicts[row].learnt_at, verdicts[row].period, times[i, j], local[i, j], steps[i])
+        curve, threshold = hourly_curve(outlooks[row], baselines[row].day)
+        if threshold == math.inf:
+            forecaster.project(member.link, row, moments, bands[i])
+            continue
+        # Outlook needs only the last of its moments to be the latest.
+        for j in range(len(around)):
+            around[j] = moments[j // 3]
+            around[j].time += (j % 3 - 1) * HOUR
+            around[j].clock += (j % 3 - 1) * HOUR
+        forecaster.project(member.link, row, around, around_bands)
+        sharpen(outlooks[row], baselines[row].day, curve, threshold, around, around_bands)
+        for j in range(len(moments)):
+            bands[i, j] = around_bands[3 * j + 1]

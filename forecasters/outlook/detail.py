@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tidegauge.compiler import Record, inlined, subroutine
 from tidegauge.forecasters.outlook.cycle import Cycle, age_of_first, cycle_at
-from tidegauge.forecasters.outlook.history import MAIN, MINUTES, held, is_marked, read
+from tidegauge.forecasters.outlook.history import MAIN, MINUTES, held, mark_at, read
 
 _CHANGE_PER_DEVIATION = 2 / math.sqrt(math.pi)  # the mean difference of two independent normal values
 MEAN_ERROR_PER_DEVIATION = math.sqrt(2 / math.pi)
@@ -83,7 +83,7 @@ def detail_about(state: Record, tier: int, curve: Curve, cycle: Cycle) -> Detail
         if i >= n - _RECENT:
             weight = (i + _RECENT + 1 - n) * (state.counts[MINUTES] * state.step / width if i == n - 1 else 1.0)
             recent, recent_count = recent + weight * residual, recent_count + weight
-        if not is_marked(state, bucket):
+        if not mark_at(state, bucket):
             size, change, count = size + abs(residual), change + abs(residual - previous), count + 1
             previous = residual
     slow = (size / max(count, 1) / MEAN_ERROR_PER_DEVIATION) ** 2

@@ -14,7 +14,7 @@ from tidegauge.forecasters.outlook.cycle import age_of_first, cycle_at, found_cy
 from tidegauge.forecasters.outlook.detail import MEAN_ERROR_PER_DEVIATION, Curve, curve_at, detail_about
 from tidegauge.forecasters.outlook.folding import fill_gaps
 from tidegauge.forecasters.outlook.history import DAY, LENGTHS, MAIN, MONTH, WEEK, YEAR, read
-from tidegauge.forecasters.outlook.incidents import hide_incidents
+from tidegauge.forecasters.outlook.incidents import clean_up
 from tidegauge.forecasters.outlook.seasons import whole_buckets
 from tidegauge.forecasters.outlook.trial import Plan
 
@@ -111,7 +111,7 @@ def extrapolate(state: Record, moments: NDArray[Any], bands: NDArray[Any]) -> tu
     if averaged and len(values) > 1 and tier == MAIN and state.counts[tier] * state.step < 0.99 * width:
         values = values[:-1]  # the mean of part of an hour is not that hour's
     if tier == MAIN:
-        hide_incidents(state, values)
+        clean_up(state, values)
     first = 0
     while math.isnan(values[first]) and first < len(values) - 1:
         first += 1

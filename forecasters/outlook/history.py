@@ -24,6 +24,7 @@ MONTH = YEAR / 12
 
 SAMPLES, MINUTES, MAIN, DAYS = range(4)
 TIERS = 4
+INCIDENT, ONSET = 1, 2  # marks; an onset is where an incident began that was later adopted
 LENGTHS = (256, 256, 800, 128)  # MAIN holds over four weeks of hours, or two years of days
 STARTS = tuple(sum(LENGTHS[:tier]) for tier in range(TIERS))
 
@@ -36,9 +37,8 @@ HISTORY = (
     ("last_clock", "f8"),
     ("roughness", "f8"),  # the mean change from one trusted sample to the next
     ("samples", "i8"),
-    ("incident_since", "f8"),
     ("in_incident", "?"),
-    ("marked", "?"),  # whether the open MAIN bucket held an incident
+    ("mark", "u1"),  # of the open MAIN bucket
     ("negative", "?"),  # whether any value was
     ("counts", "f4", (TIERS,)),
     ("sums", "f8", (TIERS,)),
@@ -47,6 +47,8 @@ HISTORY = (
     ("closed", "i8", (TIERS,)),  # buckets ever closed
     ("due", "i8", (TIERS,)),  # the count of closed buckets at which each tier is next searched for a season
     ("period_tier", "i8"),  # where the season was found
+    ("incident_since", "f8"),
+    ("incident_until", "f8"),
     ("origin", "f8"),  # subtracted from the stored means, so that 32 bits are enough
 )
 RINGS = (("means", "f4", (sum(LENGTHS),)), ("marks", "u1", (LENGTHS[MAIN],)))
@@ -98,10 +100,16 @@ def read(state: Record, tier: int) -> NDArray[Any]:
 
 
 @inlined
-def is_marked(state: Record, index: int) -> bool:
-    """Whether this element of `read(state, MAIN)` held an incident."""
+def is_same_incident(state: Record, time: float) -> bool:
+    """The alerting may trust a few samples in the middle of one."""
+    return time - state.incident_until <= max(3 * state.step, 15 * MINUTE)
+
+
+@inlined
+def mark_at(state: Record, index: int) -> int:
+    """The mark on this element of `read(state, MAIN)`."""
     if index == held(state, MAIN):
-        return state.marked
+        return state.mark
     return state.marks[(state.closed[MAIN] - held(state, MAIN) + index) % LENGTHS[MAIN]]
 
 
@@ -110,7 +118,7 @@ def _append(state: Record, tier: int, mean: float) -> None:
     at = np.uint32(state.closed[tier]) % np.uint32(LENGTHS[tier])
     state.means[STARTS[tier] + at] = mean if not abs(mean) > _LARGEST else math.copysign(_LARGEST, mean)
     if tier == MAIN:
-        state.marks[at], state.marked = state.marked, False
+        state.marks[at], state.mark = state.mark, 0
     state.closed[tier] += 1
 
 
@@ -219,8 +227,9 @@ def remember(state: Record, moment: Record, value: float) -> bool:
     state.last, state.last_time, state.last_clock = value, moment.time, moment.clock
     state.samples += 1
     state.negative |= value < 0
-    if incident and not state.in_incident:
-        state.incident_since = moment.time
+    if incident:
+        if not (state.incident_until and is_same_incident(state, moment.time)):
+            state.incident_since = moment.time
+        state.incident_until, state.mark = moment.time, state.mark or INCIDENT
     state.in_incident = incident
-    state.marked |= incident
     return closed

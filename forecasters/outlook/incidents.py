@@ -3,13 +3,17 @@
 import math
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from tidegauge.compiler import Record, inlined, subroutine
-from tidegauge.forecasters.outlook.history import LENGTHS, MAIN, STARTS, TIERS, held, is_marked, position, read
-from tidegauge.forecasters.outlook.seasons import calendar_season
+from tidegauge.forecasters.outlook.history import INCIDENT, LENGTHS, MAIN, ONSET, held, is_same_incident, mark_at
+from tidegauge.forecasters.outlook.seasons import calendar_season, whole_buckets
 
 _GROWING = 1.4  # a steady drift is twice as far out at its end as at its middle, and a step is no further
+_CLEAN_STEP = 0.88  # the share of the squared departures that one step must explain; a steady drift gives 0.75
+_CHECKED_SEASONS = 7
+_PLAIN_SEASON = 4  # buckets that stand for the old level, in a series with no season
 
 
 @inlined
@@ -27,54 +31,59 @@ def _is_drifting(values: NDArray[Any], start: int, end: int, season: int) -> boo
 def _recurs(state: Record, start: int, end: int, season: int) -> bool:
     for lag in (season, -season, 7 * season, -7 * season):
         twin = (start + end) // 2 + lag
-        if 2 * (end - start) < abs(lag) and 0 <= twin <= held(state, MAIN) and is_marked(state, twin):
+        if 2 * (end - start) < abs(lag) and 0 <= twin <= held(state, MAIN) and mark_at(state, twin) == INCIDENT:
             return True
     return False
 
 
+@inlined
+def _step_at(values: NDArray[Any], start: int, end: int, season: int) -> float:
+    """How far the buckets from `start` on lie from the season before them, or 0 if that was no clean, lasting step."""
+    total = squares = count = 0.0
+    for i in range(start, min(end, start + _CHECKED_SEASONS * season)):
+        before = start - 1 - season + (i - start + 1) % season
+        departure = values[i] - values[before] if before >= 0 else math.nan
+        if not math.isnan(departure):
+            total, squares, count = total + departure, squares + departure**2, count + 1
+    return total / count if total**2 > _CLEAN_STEP * squares * count else 0.0
+
+
 @subroutine
-def hide_incidents(state: Record, values: NDArray[Any]) -> None:
-    """Blank the main tier's incidents, except those that recur and a drift that is still going on."""
-    marks = state.marked
+def clean_up(state: Record, values: NDArray[Any]) -> None:
+    """Blank the main tier's incidents, but for those that recur and a drift that goes on. Level out adopted steps."""
+    marks = np.uint8(state.mark)
     for mark in state.marks:
-        marks |= mark > 0
-    season, end = calendar_season(state.widths[MAIN]) or 1, len(values) if marks else 0
+        marks |= mark
+    season = calendar_season(state.widths[MAIN]) or whole_buckets(state.period, state.widths[MAIN])
+    end = len(values) if marks else 0
     while end > 1:
         start = end
-        while start > 1 and is_marked(state, start - 1):
+        while start > 1 and mark_at(state, start - 1) == INCIDENT:
             start -= 1
-        going_on = state.in_incident and end == len(values)
-        if start < end and not (
-            _recurs(state, start, end, season) or (going_on and _is_drifting(values, start, end, season))
-        ):
+        going_on = state.in_incident and end == len(values) and _is_drifting(values, start, end, season or 1)
+        if start < end and not (going_on or _recurs(state, start, end, season or 1)):
             for i in range(start, end):
                 values[i] = math.nan
         end = start - 1
 
+    end = len(values)
+    for onset in range(len(values) - 2 if marks & ONSET else 0, 0, -1):
+        if mark_at(state, onset) == ONSET:
+            step = _step_at(values, onset + 1, end, season or _PLAIN_SEASON)
+            for i in range(onset):
+                values[i] += step
+            if step:
+                values[onset], end = math.nan, onset
+
 
 @subroutine
-def shift_past(state: Record, amount: float) -> None:
-    """Trust the incident that proved to be a lasting shift. If it was a step, move all that came before it."""
-    age = state.last_time - state.incident_since if state.in_incident else -state.step
-    if state.in_incident and state.step:
-        values = read(state, MAIN)
-        start = max(len(values) - 1 - math.ceil(age / state.widths[MAIN] - 0.5), 0)
-        if _is_drifting(values, start, len(values), calendar_season(state.widths[MAIN]) or 1):
-            amount = 0.0
-    for tier in range(TIERS):
-        width = state.widths[tier]
-        if not width:
-            continue
-        now, end = position(tier, state.last_time, state.last_clock) + state.step / 2, state.ends[tier]
-        since = now - age - state.step
-        state.sums[tier] += amount * state.counts[tier] * min(max((since - end + width) / (now - end + width), 0), 1)
-        for back in range(1, held(state, tier) + 1):
-            at = (state.closed[tier] - back) % LENGTHS[tier]
-            before = min(max((since - end) / width + back + 1, 0), 1)
-            state.means[STARTS[tier] + at] += amount * before
-            if tier == MAIN and before < 1:
-                state.marks[at] = False
-    if not state.in_incident:
-        state.last += amount
-    state.in_incident = state.marked = False
-    state.negative |= state.last < 0
+def adopt_incident(state: Record) -> None:
+    """Trust the latest incident after all, and mark where it began. The values will show how far they moved."""
+    width = state.widths[MAIN]
+    if not (width and state.incident_until and is_same_incident(state, state.last_time)):
+        return
+    began = state.last_clock - (state.last_time - state.incident_since)
+    age = math.ceil((state.ends[MAIN] - began) / width) - 1
+    for back in range(1, min(age, held(state, MAIN)) + 1):
+        state.marks[(state.closed[MAIN] - back) % LENGTHS[MAIN]] = ONSET if back == age else 0
+    state.mark, state.in_incident, state.incident_until = 0 if age else ONSET, False, 0.0

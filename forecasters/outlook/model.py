@@ -11,7 +11,7 @@ from tidegauge.compiler import Pointer, Record, inlined
 from tidegauge.forecasters.base import Forecaster
 from tidegauge.forecasters.outlook.extrapolation import extrapolate
 from tidegauge.forecasters.outlook.history import HISTORY, RINGS, remember
-from tidegauge.forecasters.outlook.incidents import shift_past
+from tidegauge.forecasters.outlook.incidents import adopt_incident
 from tidegauge.forecasters.outlook.seasons import SEASONS, look_for_season
 from tidegauge.model import record
 
@@ -30,7 +30,7 @@ def _learn(constants: Record, state: Record, moment: Record, value: float) -> No
 
 @inlined
 def _shift(constants: Record, state: Record, amount: float) -> None:
-    shift_past(state, amount)
+    adopt_incident(state)
 
 
 @inlined

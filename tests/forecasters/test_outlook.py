@@ -174,3 +174,14 @@ def test_the_report_finds_no_season_in_noise_or_a_ramp_and_nothing_in_nothing():
             model = Outlook()
             model.learn_many(noisy(slope * np.arange(length)), HOUR * np.arange(length))
             assert report(model.state).seasons == []
+
+
+def test_a_shift_that_was_adopted_and_then_went_away_leaves_the_past_alone():
+    fleet, times = Fleet(Outlook()), np.arange(0, 11 * DAY, 300)
+    usual, raised = 100 + 30 * wave(times), abs(times / DAY - 5.2) < 0.2
+    told, bands = samples(START + times, noisy(usual + 50 * raised)), np.zeros(288, forecaster.BAND)
+    told["moment"]["step"][1:], told["moment"]["trust"][: 5 * 288 + 90] = 300, ~raised[: 5 * 288 + 90]
+    for part, adopted in (slice(5 * 288 + 90), 50.0), (slice(5 * 288 + 90, -288), 0.0):
+        fleet.run(told[part], asking=False)
+        shift_and_project(fleet.model.link(fleet.states), adopted, told["moment"][-288:].copy(), bands)
+    np.testing.assert_allclose(bands["expected"], usual[-288:], atol=3)

@@ -84,6 +84,8 @@ def _progress(engine: Engine, alert: Alert) -> tuple[int, int, bool]:
     registry = engine.registry
     if (series_id := registry.id_of.get(alert.series)) is None:
         return alert.started_at, 0, False
-    row = registry.blocks[registry.block_of[series_id]].arrays["latest"][registry.row_of[series_id]]
     state = registry.preparation[series_id]
-    return max(int(row["time"]), alert.started_at), int(state["step"]), bool(state["stale"])
+    # A bucket closes some steps after its samples came, so those say how far the series has come.
+    buckets = registry.buckets.records[state["buckets"]]
+    newest = buckets["newest"] - buckets["offset"] if state["buckets"] else state["last_at"]
+    return max(int(newest), alert.started_at), int(state["step"]), bool(state["stale"])

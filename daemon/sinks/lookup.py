@@ -27,23 +27,23 @@ class Found:
 
 
 def find(latest: Latest, selector: Selector) -> Found:
-    names = _accepted(selector, NAME, [PREFIX + family for family in QUERY_FAMILIES])
+    names = accepted_values(selector, NAME, [PREFIX + family for family in QUERY_FAMILIES])
     if not names:
         return Found([], [], [])
     # Making labels is the costly part, so the metric's name narrows the fleet first.
     fleet = [latest.series[i] for i in latest.rows["id"].tolist()]
     spelling = cache(encodable)
-    metrics = _accepted(selector, "metric", [spelling(series.name) for series in fleet])
+    metrics = accepted_values(selector, "metric", [spelling(series.name) for series in fleet])
     places = [place for place, series in enumerate(fleet) if spelling(series.name) in metrics]
     found = list(zip(places, distinct_labels([fleet[place] for place in places]), strict=True))
     for label in {matcher.label for matcher in selector.matchers} - {NAME, "metric"}:
-        values = _accepted(selector, label, [labels.get(label, "") for _, labels in found])
+        values = accepted_values(selector, label, [labels.get(label, "") for _, labels in found])
         found = [(place, labels) for place, labels in found if labels.get(label, "") in values]
     families = [family for family in QUERY_FAMILIES if PREFIX + family in names]
     return Found(families, [place for place, _ in found], [labels for _, labels in found])
 
 
-def _accepted(selector: Selector, label: str, values: Sequence[str]) -> set[str]:
+def accepted_values(selector: Selector, label: str, values: Sequence[str]) -> set[str]:
     remaining = list(set(values))
     for matcher in selector.matchers:
         if matcher.label == label:

@@ -54,7 +54,7 @@ def load(
         ignore=(ignore,) if isinstance(ignore, str) else tuple(ignore),
         by=(by,) if isinstance(by, str) else tuple(by),
         sheet=sheet,
-        count_rows=aggregate == "count",
+        count_rows=aggregate == "count" or (aggregate is None and any(rule.kind == "event" for rule in settings.rules)),
         keep_missing=any(rule.missing != "skip" or rule.absent_after for rule in settings.rules),
         max_series=max(ReadOptions.max_series, settings.limits.max_series or 0),
     )

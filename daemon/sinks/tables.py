@@ -2,13 +2,14 @@
 
 import json
 import re
+from collections.abc import Callable
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tidegauge.sinks.text_lines import lines, respelled
+from tidegauge.sinks.text_lines import lines
 from tidegauge.times import MILLISECOND, SECOND
 
 _TEXT_ROWS = 50_000
@@ -59,7 +60,17 @@ def plain_series(table: pa.Table) -> pa.Table:
 
 
 class _TextWriter(TableWriter):
-    _unit = "s"
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file)
+        self._unit = "s"
+        self._spelt: dict[str, tuple[pa.Array, pa.Array]] = {}
+
+    def _texts(self, name: str, cells: pa.Array, spell: Callable[[str], str]) -> pa.Array:
+        """Each distinct text is spelt once, and not again while the column's dictionary stays the same."""
+        encoded = cells.dictionary_encode()
+        if name not in self._spelt or not self._spelt[name][0].equals(encoded.dictionary):
+            self._spelt[name] = encoded.dictionary, pa.array(map(spell, encoded.dictionary.to_pylist()), pa.string())
+        return self._spelt[name][1].take(encoded.indices)
 
     def write(self, table: pa.Table) -> None:
         # Programs that read times expect all of them to have the same number of decimals.
@@ -95,8 +106,8 @@ class CsvWriter(_TextWriter):
 
     def _render(self, batch: pa.RecordBatch) -> pa.Buffer:
         parts = [self._times(batch.columns[0])]
-        for cells in batch.columns[1:]:
-            parts += [",", cells.cast(pa.string()) if _is_number(cells) else respelled(cells, csv_cell)]
+        for name, cells in zip(batch.schema.names[1:], batch.columns[1:], strict=True):
+            parts += [",", cells.cast(pa.string()) if _is_number(cells) else self._texts(name, cells, csv_cell)]
         return lines(*parts, missing="")
 
 
@@ -107,6 +118,6 @@ class JsonLinesWriter(_TextWriter):
             if _is_number(cells):
                 texts = pc.if_else(pc.is_finite(cells), cells, None).cast(pa.string())  # JSON has no infinity
             else:
-                texts = respelled(cells, lambda text: json.dumps(text, ensure_ascii=False))
+                texts = self._texts(name, cells, lambda text: json.dumps(text, ensure_ascii=False))
             parts += [f",{json.dumps(name)}:", texts]
         return lines(*parts, "}", missing="null")

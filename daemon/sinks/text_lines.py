@@ -1,18 +1,8 @@
 """Render many lines of text at once, with no Python for each."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-
-
-def respelled(cells: pa.Array, spell: Callable[[str], str]) -> pa.Array:
-    """Apply `spell` once to each distinct text."""
-    encoded = cells.dictionary_encode()
-    used, places = np.unique(encoded.indices.fill_null(-1).to_numpy(), return_inverse=True)
-    texts = encoded.dictionary.take(pa.array(used, mask=used < 0)).to_pylist()
-    return pa.array([None if text is None else spell(text) for text in texts], pa.string()).take(places)
 
 
 def lines(*parts: pa.Array | str, missing: str | None = None) -> pa.Buffer:

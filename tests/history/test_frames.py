@@ -90,6 +90,12 @@ def test_rows_with_no_value_can_be_counted():
     assert tidegauge.replay(EVENTS[["time"]], aggregate="count", step="1h").value.tolist() == [6] * 3
 
 
+def test_events_that_a_rule_buckets_need_no_option_and_no_value():
+    config = {"rules": [{"match": "signups", "kind": "event", "step": "1h"}]}
+    rows = tidegauge.replay(EVENTS[["time"]].assign(metric="signups"), config=config)
+    assert rows[["series", "value"]].to_numpy().tolist() == [["signups", 6]] * 3
+
+
 def test_step_resamples_as_pandas_does():
     rows = tidegauge.replay(fleet().a, step="1h")
     assert rows.value.tolist() == pytest.approx(fleet().a.resample("1h").mean().tolist())

@@ -69,6 +69,9 @@ def find_layout(table: Table, rows: Rows, options: ReadOptions, account: Account
         if value is not None and (outright or kinds[series] != "number" or whole(free[series])):
             layout.series, layout.values = series, [value]
             del free[series], free[value]
+        elif options.count_rows and not numeric:
+            layout.series = series
+            del free[series]
 
     survey = _Survey(table, rows, layout, kinds, account)
     for i, cells in free.items():

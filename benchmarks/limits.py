@@ -87,7 +87,7 @@ def main() -> None:
     disks = np.array([disk(rng, fills=i % 2 == 1) for i in range(options.disks)])
     methods = {"tidegauge": ours(disks)}
     methods |= {f"`predict_linear` over {hours}h": predict_linear(disks, hours) for hours in (6, 24, 72)}
-    print(f"| Method | False alerts per disk and week | Time falsely firing | Warned {IN_TIME_HOURS} h ahead | Median warning |")
+    print("| Method | False alerts a disk-week | Time falsely firing | Warned 4 h ahead | Median warning |")
     print("|---|---|---|---|---|")
     for name, firing in methods.items():
         print("| " + " | ".join([name, *judged(firing, disks)]) + " |")

@@ -21,7 +21,9 @@ START = 1_700_000_000 * SECOND
 def fleet() -> list[Series]:
     """Every series has a pod of its own, which is the worst case for matchers on that label."""
     return [
-        Series.of(f"metric_{i % 250}", {"job": f"job-{i // 7 % 400}", "pod": f"app{i % 997}-{i:06x}", "zone": f"z{i % 3}"})
+        Series.of(
+            f"metric_{i % 250}", {"job": f"job-{i // 7 % 400}", "pod": f"app{i % 997}-{i:06x}", "zone": f"z{i % 3}"}
+        )
         for i in range(SERIES)
     ]
 
@@ -70,7 +72,9 @@ def measure() -> list[Row]:
     head = snapshot.head()
     restoring, _ = timed(lambda: restore(Config(), *head))
     return [
-        Row("Start, 1,000 rules over 100,000 series", "s", ruled_start, "no rules", plain_start, "under 5 s more", True),
+        Row(
+            "Start, 1,000 rules over 100,000 series", "s", ruled_start, "no rules", plain_start, "under 5 s more", True
+        ),
         Row("A young series' sample, 1,000 rules", "ns", ruled, "no rules", plain, "the same", True),
         Row("Pause to capture the shared state of 100,000 series", "ms", 1000 * pause, target="under 100 ms"),
         Row("Restoring it, with 1,000 rules", "s", restoring),

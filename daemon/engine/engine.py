@@ -10,6 +10,7 @@ from tidegauge.config import Config
 from tidegauge.engine import limits
 from tidegauge.engine.block import Block
 from tidegauge.engine.buckets import COUNT, SUM
+from tidegauge.engine.codec import engine_keys
 from tidegauge.engine.inputs import ALIAS, COUNTER, DELTA, GAUGE, PLAIN, PRESUMED_COUNTER, TARGET
 from tidegauge.engine.judging import Judge, anomalies
 from tidegauge.engine.memory import joined
@@ -18,7 +19,7 @@ from tidegauge.engine.projection import project
 from tidegauge.engine.records import ROW
 from tidegauge.engine.registry import Ids, Registry
 from tidegauge.engine.results import Alert, Results
-from tidegauge.engine.settling import pause, rerouted, settle
+from tidegauge.engine.settling import pause, refresh_blocks, rerouted, settle
 from tidegauge.engine.stream import Accept, Batch, Downtime, Entry, Flush, Forget, Maintain, Reconfigure, Register, Tick
 from tidegauge.engine.upstream import Upstream
 from tidegauge.engine.vocabulary import Outcome, Phase, Refusal
@@ -213,6 +214,11 @@ class Engine:
 
     def _reconfigure(self, config: Config) -> Results:
         registry, results = self.registry, Results()
+        if engine_keys(config) | {"limits": None} == engine_keys(self.config) | {"limits": None}:
+            self.config = registry.rulebook.config = config
+            registry.watches.most = registry.limit
+            refresh_blocks(registry)
+            return results
         rulebook, routes, changed = rerouted(registry, config)
         self._remove(changed, results)
         for block, rows in self._awaiting(registry.ids()) if self._has_limits else ():

@@ -53,6 +53,7 @@ PREPARATION = record(
     ("declared", "u1"),  # the kind that it starts with
     ("origin", "u1"),
     ("source", "u2"),
+    ("forwarded", "?"),
 )
 
 SCREEN = record(("lowest", "f8"), ("highest", "f8"), ("sentinels", "f8", MAX_SENTINELS), ("policy", "u1"))

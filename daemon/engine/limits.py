@@ -19,6 +19,8 @@ from tidegauge.times import DAY, HOUR, SECOND
 
 CALM_FACTOR = 1.5  # hysteresis: the alert lasts until the limit is this many times `warn_within` away
 CHECKS_TO_FIRE, CHECKS_TO_RESOLVE = 2, 8
+CAUTION = 0.1  # of the way to the 95% bound: a disk fills on a busy day, not on an average one
+MATURE_AFTER = 4 * DAY  # by then a daily cycle is known
 FARTHEST = 30 * DAY
 _NEAR, _FAR = np.linspace(0, CALM_FACTOR, 49), np.linspace(0, 1, 17)[1:]
 
@@ -32,11 +34,12 @@ def check(registry: Registry, block: Block, samples: NDArray[Any]) -> list[Alert
     within = np.array([one.warn_within for one in settings], np.float64)
     alerts = resolve_silent(registry, block, rows, now)
 
-    remaining = _time_to_reach(block, rows, samples, limit, side, within)
     state = states[rows]
     state["since"] = np.where(state["checked_at"], state["since"], now)
-    # A short history is not extrapolated far: it may be the rising part of a cycle.
-    trusted = remaining <= (now - state["since"]) / 2
+    history = now - state["since"]
+    mature = history >= MATURE_AFTER
+    remaining = _time_to_reach(block, rows, samples, limit, side, within, CAUTION * mature)
+    trusted = remaining <= history / np.where(mature, 2, 12)  # a short history may be the rising part of a cycle
     near = (remaining < within * np.where(state["firing"], CALM_FACTOR, 1)) & (trusted | state["firing"])
     in_maintenance = samples["flags"] & (UNLEARNT | NO_SURGE) == UNLEARNT | NO_SURGE
     state["streak"] = np.where((near != state["firing"]) & ~in_maintenance, state["streak"] + 1, 0)
@@ -78,12 +81,16 @@ def _time_to_reach(
     limit: NDArray[Any],
     side: NDArray[Any],
     within: NDArray[Any],
+    caution: NDArray[Any],
 ) -> NDArray[np.float64]:
     """Interpolated on a grid that is even while an alert is at stake, and then widens. NaN without a forecast."""
     near = within[:, None] * _NEAR
     ahead = np.hstack([near, near[:, -1:] * np.maximum(FARTHEST / near[:, -1:], 2) ** _FAR])
     times = samples["time"][:, None] + ahead[:, 1:].astype(np.int64)
-    expected = project(block, rows, samples["step"].copy(), times, None)["expected"]
+    bands = project(block, rows, samples["step"].copy(), times, None)
+    margin = np.nan_to_num(np.where(side[:, None] > 0, bands["upper"], bands["lower"]) - bands["expected"])
+    margin[:, -len(_FAR) :] = margin[:, [-len(_FAR) - 1]]  # else any series would reach any limit in the end
+    expected = bands["expected"] + caution[:, None] * margin
     present = np.where(np.isnan(samples["value"]), expected[:, 0], samples["value"])
     excess = (np.column_stack([present, expected]) - limit[:, None]) * side[:, None]
     each, first = np.arange(len(rows)), np.argmax(excess >= 0, axis=1)

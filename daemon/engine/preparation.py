@@ -19,6 +19,7 @@ from tidegauge.engine.inputs import (
     FORECAST,
     FREE,
     GAPS,
+    GAUGE,
     MEMBER,
     MISSED,
     PRESUMED_COUNTER,
@@ -29,7 +30,6 @@ from tidegauge.engine.inputs import (
     SKIP,
     TARGET,
 )
-from tidegauge.engine.inputs import GAUGE as GAUGE
 from tidegauge.engine.records import FILL, MUTED, RESTART, STALE_BITS
 from tidegauge.engine.vocabulary import Refusal
 from tidegauge.times import DAY, HOUR, SECOND
@@ -44,7 +44,7 @@ def lifetime(state: Record) -> int:
     if state.lifetime:
         return state.lifetime
     if not state.step:
-        return HOUR if state.stale else 32 * DAY  # it may be monthly
+        return HOUR if state.stale else 2 * DAY if state.forwarded else 400 * DAY  # it may be yearly
     history = 0 if state.role == MEMBER else state.last_at - state.first_at
     return max(HOUR, 20 * state.step, min(3 * history, 14 * DAY))
 

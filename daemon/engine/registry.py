@@ -23,6 +23,7 @@ from tidegauge.engine.table import Table
 from tidegauge.engine.vocabulary import Refusal
 from tidegauge.engine.watches import Watches
 from tidegauge.series import Series
+from tidegauge.times import HOUR
 
 MEMBERS_PER_SERIES = 4  # a member takes about a twentieth of the memory of a series with models
 
@@ -203,9 +204,10 @@ class Registry(Placement):
             self.unsettled.setdefault(target, self.route(target))
 
     def _stalest(self, wanted: int, spared: Ids) -> Ids:
-        """The ended series that have been silent for longest, of the sort that there is no room for."""
+        """Of the series that have ended or were heard only once, long ago: the longest silent of the sort needed."""
         states = self.preparation
-        stale = np.flatnonzero(states["stale"])
+        heard_once = (states["role"] == PLAIN) & (states["seen"] <= 1)
+        stale = np.flatnonzero(states["stale"] | (heard_once & (states["heard_at"] < states["heard_at"].max() - HOUR)))
         for _ in range(3):  # an alias may feed a sum, whose mean may feed buckets
             feeding = spared[np.isin(states["role"][spared], (ALIAS, MEMBER))]
             spared = np.union1d(spared, states["target"][feeding])

@@ -34,6 +34,7 @@ from tidegauge.times import MINUTE
 OWN_PREFIX = "tidegauge_"
 COUNTER_SUFFIXES = ("_total", "_count", "_sum", "_bucket")
 
+_HINTING_SOURCES = ("remote_write", "query")  # these only guess that a series is a counter
 _KINDS = {"gauge": GAUGE, "counter": COUNTER, "delta": DELTA, "event": EVENT}
 _POLICIES = {"skip": SKIP, "carry_forward": CARRY_FORWARD, "zero": ZERO, "forecast": FORECAST}
 
@@ -103,7 +104,7 @@ class Rulebook:
         self.calendars = Calendars()
         self.zones = ["UTC"]
         self._screens: dict[tuple[Any, ...], int] = {}
-        self._plans: dict[tuple[int, bool], Plan] = {}
+        self.plans: dict[tuple[int, bool], Plan] = {}
         self._dropped_labels = frozenset(config.series.drop_labels)
 
         selection, profile = config.series, config.series.profile
@@ -182,13 +183,13 @@ class Rulebook:
 
     def _plan(self, matched: int, series: Series) -> Plan:
         key = matched & self._rules, series.source not in FORWARDED_SOURCES
-        if (plan := self._plans.get(key)) is None:
+        if (plan := self.plans.get(key)) is None:
             numbers = tuple(bits(key[0]))
             rules = [self.config.rules[number] for number in numbers]
             settings = combined(rules, self.config.timezone, key[1])
             calendar = self.calendars.number(Calendar(str(settings.timezone), settings.holidays, settings.maintenance))
             group = next((_group_name(rule) for rule in reversed(rules) if rule.absent_after), "")
-            plan = self._plans[key] = Plan(numbers, settings, calendar, group)
+            plan = self.plans[key] = Plan(numbers, settings, calendar, group)
         return plan
 
 
@@ -197,7 +198,7 @@ def _kind(series: Series, settings: Settings, listed_as_counter: bool) -> int:
         return DELTA if (series.kind, settings.kind) == ("delta", "counter") else _KINDS[settings.kind]
     if series.kind == "delta":
         return DELTA
-    if listed_as_counter or (series.kind, series.source) == ("counter", "remote_write"):  # its metadata is a hint
+    if listed_as_counter or (series.kind == "counter" and series.source in _HINTING_SOURCES):
         return PRESUMED_COUNTER
     if series.kind != "auto":
         return _KINDS[series.kind]

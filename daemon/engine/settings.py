@@ -81,9 +81,3 @@ def thresholds(settings: Settings) -> tuple[Any, ...]:
         {"both": 0, "up": NO_DROP, "down": NO_SURGE}[settings.direction],
         settings.verdict == "vote",
     )
-
-
-def __getattr__(name: str) -> Any:
-    if name != "Rulebook":
-        raise AttributeError(name)
-    return __import__("tidegauge.engine.rulebook", fromlist=[name]).Rulebook

@@ -17,6 +17,7 @@ from tidegauge.engine.settings import Layout
 from tidegauge.engine.stream import Maintain
 from tidegauge.selector import Selector
 from tidegauge.selector_set import SelectorSet
+from tidegauge.series import FORWARDED_SOURCES
 from tidegauge.times import DAY, HOUR, MINUTE
 
 MOST_EMPTY_BUCKETS = 20_160  # in a row: two weeks of minutes
@@ -62,6 +63,8 @@ def link(registry: Registry, routes: dict[int, Route]) -> None:
     columns = np.array(rows, np.int64).reshape(-1, 6).T
     for name, column in zip(("screen", "calendar", "check_every", "lifetime", "source", "watch"), columns, strict=True):
         states[name][ids] = column
+    forwarded = np.array([source.name in FORWARDED_SOURCES for source in registry.sources], np.bool_)
+    states["forwarded"][ids] = forwarded[states["source"][ids]]
     for one in ids[states["role"][ids] == TARGET].tolist():
         _set_up_buckets(registry, one, routes[one])
 
@@ -78,11 +81,21 @@ def pause(registry: Registry, window: Maintain, ids: Iterable[int]) -> Ids:
     return chosen
 
 
+def refresh_blocks(registry: Registry) -> None:
+    """With the same rules, a new version may still have other default models or thresholds."""
+    plans = {id(plan.settings): plan for plan in registry.rulebook.plans.values()}
+    _place(registry, {one: plans[id(settings)] for one, settings in registry.settings.items()})
+
+
 def rerouted(registry: Registry, config: Config) -> tuple[Rulebook, dict[int, Route], Ids]:
     """A new config's rulebook and routes, and the ids whose samples would now go elsewhere."""
     rulebook, states = Rulebook(config), registry.preparation
     routes = {one: registry.route(one, rulebook) for one in sorted([*registry.series, *registry.members])}
-    changed = [one for one, route in routes.items() if route.destination != registry.route(one).destination]
+    changed = [
+        one
+        for one, route in routes.items()
+        if (any(route.destination) or one in registry.members) and route.destination != registry.route(one).destination
+    ]
     feeding = np.array([one for one in registry.members if states["buckets"][one]], np.int32)
     leaving = np.isin(feeding, changed)
     deserted = np.setdiff1d(states["target"][feeding[leaving]], states["target"][feeding[~leaving]])

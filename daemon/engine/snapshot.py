@@ -5,6 +5,9 @@ later, at its own. That works because nothing upstream ever reads a block: recov
 position, and so repeats every allocation, while each block skips the entries that it has already seen.
 """
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
@@ -93,7 +96,8 @@ def restore(config: Config, meta: dict[str, Any], arrays: Arrays, *, details: bo
     for name in _COUNTS:
         setattr(engine.upstream, name, meta[name])
     engine.upstream.refusals[:] = [meta["refused"].get(reason.word, 0) for reason in Refusal]
-    _restore_registry(registry, meta, arrays)
+    with _collector_paused():
+        _restore_registry(registry, meta, arrays)
 
     registry.blocks = {one["number"]: Block(Layout(**one["layout"]), one["rows"]) for one in meta["blocks"]}
     ids = registry.ids()
@@ -122,3 +126,15 @@ def _restore_registry(registry: Registry, meta: dict[str, Any], arrays: Arrays) 
 
 def _named(registry: Registry) -> dict[str, dict[int, Series]]:
     return {"series": registry.series, "member": registry.members, "watch": registry.watches.founders}
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Half a million new tuples would set off scans that take a third of the time and find nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

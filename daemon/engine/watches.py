@@ -20,7 +20,7 @@ class Watches(Table):
         super().__init__(WATCH)
         self.founders: dict[int, Series] = {}
         """Each watch's first series, from which its name and its settings follow."""
-        self._rulebook, self._most = rulebook, most
+        self._rulebook, self.most = rulebook, most
         self._numbers: dict[Series, int] = {}
         self._names: dict[int, tuple[Series, Plan]] = {}
 
@@ -28,13 +28,13 @@ class Watches(Table):
         """The watch that this series reports to, or 0."""
         if (name := self._rulebook.watched_as(series, plan)) is None:
             return 0
-        if name not in self._numbers and len(self) < self._most:
+        if name not in self._numbers and len(self) < self.most:
             self._set_up(self.take(), series, name, plan)
         return self._numbers.get(name, 0)
 
     def follow(self, rulebook: Rulebook, most: int, now: int) -> list[Alert]:
         """Take up new rules, and end the watches that they no longer ask for."""
-        self._rulebook, self._most, self._numbers, unwanted = rulebook, most, {}, []
+        self._rulebook, self.most, self._numbers, unwanted = rulebook, most, {}, []
         for number, series in sorted(self.founders.items()):
             name = rulebook.watched_as(series, plan := rulebook.plan(series))
             if name is None or name in self._numbers or name != self._names.get(number, (name,))[0]:

@@ -105,6 +105,17 @@ def test_a_series_that_returns_after_its_lifetime_starts_afresh_in_replay_too():
     assert Run().live(records, 7 * HOUR, 300).outcome() == Run().replay(records, 7 * HOUR).outcome()
 
 
+def test_a_yearly_series_learns_but_a_forwarded_one_off_soon_expires():
+    yearly = Run(LIGHT).send(every(365 * DAY, "sales", [1, 2, 3]))
+    assert yearly.engine.steps(yearly.ids("sales")) == 365 * DAY * SECOND
+    assert len(Run(LIGHT, source="influx").send([(0, "once", 1)]).tick(3 * DAY).forgotten) == 1
+
+
+def test_at_the_limit_a_series_that_was_heard_once_long_ago_makes_room():
+    run = Run(LIGHT, limits={"max_series": 2}).send([(0, "once", 1), *every(HOUR, "load", [1, 2, 3])])
+    assert run.send([(2 * HOUR, "new", 1)]).watched == ["load", "new"]
+
+
 def test_our_downtime_is_not_silence():
     run = Run(LIGHT).live(every(60, "load", noise(10)), 600)
     for until in DAY, 2 * DAY:

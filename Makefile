@@ -16,7 +16,7 @@ integration: install .venv/extra-test .venv/extra-integration
 	tests/integration/install-servers
 	pytest -q tests/integration
 
-stress: install .venv/extra-test
+stress: install .venv/extra-test .venv/extra-stress
 	pytest -q -s tests/stress
 
 bench: install .venv/extra-bench

@@ -25,11 +25,14 @@ DAY_NODES, WEEK_NODES = 288, 336
 
 LEVEL_SECONDS = 28_800.0
 LEVEL_STEPS = 48.0
-TREND_MEMORY = 30.0  # as a multiple of the level's
+TREND_MEMORY = 43.6  # as a multiple of the level's
 DAY_RATE = 0.25
 WEEK_RATE = 0.3
 STRENGTH_CYCLES = 2.0
-CLIP_SIGMAS = 2.0
+FIRST_DAY_STEPS = 24.0
+EDGE_REACH = 1.5
+CLIP_SIGMAS = 3.0
+VARIANCE_REACH = 4.36
 
 
 @inlined
@@ -51,15 +54,34 @@ def _predict(constants: Record, state: Record, moment: Record) -> float:
     level = _carried(constants, state, moment)
     unit = level if constants.multiplicative else 1.0
     day, week, other = state.day, state.week, state.other
-    weekly = season.read(week, moment.clock)
+    clock = moment.clock
+    daily, weekly, third = season.read(day, clock), season.read(week, clock), season.read(other, moment.time)
+    forecast = level + unit * (day.strength * daily + week.strength * weekly + other.strength * third)
     moment.below = moment.above = 0.0
-    if constants.adaptive and week.ready and season.visits(week, moment.clock) < 2:
-        # What happened at this time last week may or may not happen again.
-        swing = unit * (weekly - week.mean)
-        without, whole = -week.strength * swing, (1 - week.strength) * swing
-        moment.below, moment.above = -min(without, whole), max(without, whole)
-    seasons = day.strength * season.read(day, moment.clock) + other.strength * season.read(other, moment.time)
-    return level + unit * (seasons + week.strength * weekly)
+    if constants.adaptive:
+        _doubt(state, day, moment, clock, daily, unit, forecast)
+        _doubt(state, week, moment, clock, weekly, unit, forecast)
+        _doubt(state, other, moment, moment.time, third, unit, forecast)
+    return forecast
+
+
+@inlined
+def _doubt(
+    state: Record, table: Record, moment: Record, now: float, reading: float, unit: float, forecast: float
+) -> None:
+    """What was seen only once at this point of a cycle may or may not happen again."""
+    if not table.ready:
+        return
+    if moment.step * table.pace < 0.99:  # a sharp edge may lie anywhere between two nodes
+        edge = EDGE_REACH * table.strength * season.bend(table, now) * unit
+        if edge * edge > 9 * state.variance:
+            moment.below, moment.above = max(moment.below, edge), max(moment.above, edge)
+    visits, swing = season.visits(table, now), unit * (reading - table.mean)
+    if visits < 2:
+        without, whole = -table.strength * swing, (1 - table.strength) * swing
+        as_before = 0.0 if visits else state.ordinary - forecast
+        moment.below = max(moment.below, -without, -whole, -as_before)
+        moment.above = max(moment.above, without, whole, as_before)
 
 
 @inlined
@@ -71,40 +93,49 @@ def _learn(constants: Record, state: Record, moment: Record, value: float) -> No
     if abs(moment.step - state.step) > 0.3 * state.step or (moment.period != state.found and not constants.period):
         _plan_tables(constants, state, moment)
 
-    day, week, other = state.day, state.week, state.other
+    day, week, other, clock = state.day, state.week, state.other, moment.clock
     level = _carried(constants, state, moment)
-    unit = level if constants.multiplicative else 1.0
-    daily, weekly, third = (
-        season.read(day, moment.clock),
-        season.read(week, moment.clock),
-        season.read(other, moment.time),
-    )
+    unit = (level or 1.0) if constants.multiplicative else 1.0
+    daily, weekly, third = season.read(day, clock), season.read(week, clock), season.read(other, moment.time)
     seasons = day.strength * daily + week.strength * weekly + other.strength * third
     missed = value - level - unit * seasons
-    limit = CLIP_SIGMAS * math.sqrt(state.variance) if constants.adaptive and state.seen > 16 else math.inf
-    error = min(max(missed, -limit), limit)
-    alpha, beta = _rates(constants, state, moment)
-
-    if not moment.trust:
-        _watch_incident(state, unit * seasons, value - level)
-        alpha = beta = 0.0
-    else:
-        count_error(state, missed, 1.0)
+    state.level = level
+    state.trend *= 1 if constants.phi == 1 else constants.phi**moment.ahead
+    if moment.trust:
         state.untrusted = 0
-    relative = 1 + seasons if constants.multiplicative and seasons > -0.999 else 1.0
-    state.level = level + alpha * error / relative
-    state.trend = state.trend * (1 if constants.phi == 1 else constants.phi**moment.ahead) + beta * error / relative
-    if not unit:
-        return
+    else:
+        _watch_incident(state, unit * seasons, value - level)
 
     # A first cycle learns the value without the other seasons. The week's drops the daily one when it is complete.
     plain = (value - state.origin) / (state.origin if constants.multiplicative and state.origin else 1.0)
-    errors = error / unit, missed / unit
-    rest = plain - other.strength * third
-    _learn_season(constants, state, day, moment, moment.clock, daily, errors, rest, alpha, constants.gamma)
-    _learn_season(constants, state, week, moment, moment.clock, weekly, errors, rest, alpha, constants.weekly_gamma)
-    rest = plain - day.strength * daily - week.strength * weekly
-    _learn_season(constants, state, other, moment, moment.time, third, errors, rest, alpha, constants.gamma)
+    ending = (
+        _fill(day, moment, clock, plain - other.strength * third),
+        _fill(week, moment, clock, plain - other.strength * third),
+        _fill(other, moment, moment.time, plain - day.strength * daily - week.strength * weekly),
+    )
+    taken = constants.adaptive and (
+        _overwrite(day, moment, clock, daily, missed / unit)
+        or _overwrite(other, moment, moment.time, third, missed / unit)
+        or _overwrite(week, moment, clock, weekly, missed / unit)
+    )
+    if moment.trust and not taken:
+        limit = CLIP_SIGMAS * math.sqrt(state.variance) if constants.adaptive and state.seen > 16 else math.inf
+        error = min(max(missed, -limit), limit)
+        alpha, beta = _rates(constants, state, moment)
+        count_error(state, min(max(missed, -VARIANCE_REACH * limit), VARIANCE_REACH * limit) or missed, 1.0)
+        relative = 1 + seasons if constants.multiplicative and seasons > -0.999 else 1.0
+        state.level += alpha * error / relative
+        state.trend += beta * error / relative
+        state.ordinary = value
+        _smooth(constants, state, day, moment, clock, daily, error / unit, alpha, constants.gamma)
+        _smooth(constants, state, week, moment, clock, weekly, error / unit, alpha, constants.weekly_gamma)
+        _smooth(constants, state, other, moment, moment.time, third, error / unit, alpha, constants.gamma)
+    if ending[0]:
+        _join(constants, state, day, moment)
+    if ending[1]:
+        _join(constants, state, week, moment)
+    if ending[2]:
+        _join(constants, state, other, moment)
 
 
 @inlined
@@ -113,6 +144,8 @@ def _rates(constants: Record, state: Record, moment: Record) -> tuple[float, flo
     if not constants.adaptive:
         return constants.alpha, constants.alpha * constants.beta / moment.ahead
     alpha, n = _level_rate(constants, moment.step), state.seen + 1.0
+    if state.day.size and not state.day.ready:  # until the daily wave is known, the level must follow it
+        n = min(n, max(FIRST_DAY_STEPS, 3600 / moment.step))
     beta = alpha * alpha / TREND_MEMORY
     if n * n * beta < 6 and not state.day.ready:  # until then, these rates give the least-squares line
         alpha, beta = max(alpha, (4 * n - 2) / (n * n + n)), 6 / (n * n + n) / moment.ahead
@@ -120,34 +153,40 @@ def _rates(constants: Record, state: Record, moment: Record) -> tuple[float, flo
 
 
 @inlined
-def _learn_season(
+def _fill(table: Record, moment: Record, now: float, plain: float) -> bool:
+    """Learn a first cycle, and say if it ends here. It takes incidents too: a first weekend looks like one."""
+    if table.ready or not table.size:
+        return False
+    season.teach(table, now, moment.step, plain, 1.0, True, moment.trust > 0)
+    return season.position(table, now + 1.01 * moment.step) >= table.size
+
+
+@inlined
+def _overwrite(table: Record, moment: Record, now: float, reading: float, missed: float) -> bool:
+    """Until two cycles have agreed on a part of a season, the newer one is the better guess."""
+    if not table.ready or season.visits(table, now) >= (1 if moment.trust else 2):
+        return False
+    error = missed - (1 - table.strength) * (reading - table.mean)
+    season.teach(table, now, moment.step, error, 1.0, True, moment.trust > 0)
+    return True
+
+
+@inlined
+def _smooth(
     constants: Record,
     state: Record,
     table: Record,
     moment: Record,
     now: float,
     reading: float,
-    errors: tuple[float, float],
-    plain: float,
+    error: float,
     alpha: float,
     gamma: float,
 ) -> None:
-    if not table.size:
-        return
     if not table.ready:
-        # A first weekend looks like an incident, and waiting for the next would take a week.
-        if moment.trust or table.period == WEEK:
-            season.teach(table, now, moment.step, plain, 1.0, True)
-        if season.position(table, now + 1.01 * moment.step) >= table.size:
-            _join(constants, state, table, moment, plain)
         return
-    swing, (error, missed) = reading - table.mean, errors
-    if not moment.trust:
-        # An incident hid this part of the first cycle, and here it is again.
-        if not season.visits(table, now):
-            season.teach(table, now, moment.step, missed, gamma, True)
-        return
-    season.teach(table, now, moment.step, error - (1 - table.strength) * swing, gamma, constants.adaptive)
+    swing = reading - table.mean
+    season.teach(table, now, moment.step, error - (1 - table.strength) * swing, gamma, constants.adaptive, True)
     if constants.adaptive:
         table.evidence += swing * swing - table.evidence * min(moment.step / (STRENGTH_CYCLES * table.period), 0.02)
         if table.evidence > 0:
@@ -186,7 +225,7 @@ def _restart(constants: Record, state: Record, table: Record, period: float, ste
 
 
 @subroutine
-def _join(constants: Record, state: Record, table: Record, moment: Record, plain: float) -> None:
+def _join(constants: Record, state: Record, table: Record, moment: Record) -> None:
     """Turn a first cycle of values into a season."""
     season.complete(table)
     alone = state.day.ready + state.week.ready + state.other.ready == 1
@@ -196,8 +235,10 @@ def _join(constants: Record, state: Record, table: Record, moment: Record, plain
             daily = season.mean_around(state.day, table.start + node / table.pace, 1 / table.pace)
             table.nodes[node] -= state.day.strength * daily
     if constants.adaptive:
-        last, before = table.nodes[table.size - 1], table.nodes[table.size - 2]
-        growth = season.remove_growth(table, 2.0 * last - before - table.nodes[0])
+        # A step from Sunday to Monday looks like growth, so a later season must agree with the trend.
+        grown = 1.5 * state.trend * table.period / (moment.step * unit)
+        least, most = (-math.inf, math.inf) if alone else (min(grown, 0.0), max(grown, 0.0))
+        growth = season.remove_growth(table, least, most)
         if alone:
             state.trend = unit * growth * moment.step / table.period
     mean = season.centre(table, moment.step / _level_rate(constants, moment.step) if constants.adaptive else math.inf)
@@ -207,8 +248,7 @@ def _join(constants: Record, state: Record, table: Record, moment: Record, plain
     if constants.multiplicative and state.level:
         for node in range(table.size):
             table.nodes[node] *= unit / state.level
-    table.strength = 0.5 if constants.adaptive else 1.0
-    table.evidence = 0.0
+    table.strength, table.evidence = 1.0, 0.0
     for node in range(table.size):
         table.evidence += np.float64(table.nodes[node]) ** 2 / table.size
 
@@ -230,9 +270,10 @@ def _watch_incident(state: Record, seasons: float, rise: float) -> None:
 @inlined
 def _shift(constants: Record, state: Record, amount: float) -> None:
     state.level += amount
-    fits = state.covariance**2 > 0.8 * state.spread * state.rise_spread
-    if state.untrusted >= 7 and state.covariance > 0 and fits and not constants.multiplicative:
-        gain = state.covariance / state.spread
+    gain = max(state.covariance / state.spread, 0.0) if state.spread else 1.0
+    unexplained = state.rise_spread - 2 * gain * state.covariance + gain * gain * state.spread
+    scaled = unexplained < 0.3 * (state.rise_spread - 2 * state.covariance + state.spread)
+    if state.untrusted >= 7 and scaled and not constants.multiplicative:
         _scale(state.day, gain)
         _scale(state.week, gain)
         _scale(state.other, gain)
@@ -301,7 +342,7 @@ class HoltWinters(Forecaster):
     def layout(self) -> np.dtype[Any]:
         precision = "f4" if self.compact else "f8"
         nodes = DAY_NODES if self.compact or self.period <= DAY_NODES else 16_384
-        numbers = "step", "found", "origin", "level", "trend"
+        numbers = "step", "found", "origin", "ordinary", "level", "trend"
         incident = "mean_seasons", "mean_rise", "spread", "covariance", "rise_spread"
         return record(
             *ERRORS,

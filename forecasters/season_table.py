@@ -23,11 +23,12 @@ def table_layout(capacity: int, precision: str) -> np.dtype[Any]:
         ("open", "i8"),  # this node, counted from the start, and the next are gathering errors
         ("sums", "f8", 2),
         ("weights", "f8", 2),
+        ("shaken", "u1", 2),  # by an untrusted sample
         ("strength", "f8"),  # how much of the shape the series really follows
         ("evidence", "f8"),  # the fading sum of squares behind `strength`
         ("mean", "f8"),  # the readings, smoothed as the level is
         ("nodes", precision, capacity),
-        ("visits", "u1", capacity),
+        ("visits", "u1", capacity),  # cycles since the node was last learnt from an untrusted sample
     )
 
 
@@ -38,7 +39,7 @@ def start_table(table: Record, period: float, step: float, now: float) -> None:
     table.period, table.start, table.pace = period, now, size / period if period else 0.0
     table.ready, table.open, table.strength, table.evidence, table.mean = False, 0, 0.0, 0.0, 0.0
     for side in range(2):
-        table.sums[side] = table.weights[side] = 0.0
+        table.sums[side], table.weights[side], table.shaken[side] = 0.0, 0.0, False
     for node in range(len(table.nodes)):
         table.nodes[node] = table.visits[node] = 0
 
@@ -66,14 +67,28 @@ def read(table: Record, now: float) -> float:
 
 
 @inlined
-def visits(table: Record, now: float) -> int:
-    """In how many cycles the nearest node was learnt."""
-    return table.visits[_wrap(table, np.rint(position(table, now)))]
+def bend(table: Record, now: float) -> float:
+    """How sharply the shape turns at the nodes on either side."""
+    node, size = _wrap(table, np.floor(position(table, now))), table.size
+    after = node + 1 if node + 1 < size else 0
+    before, later = table.nodes[node - 1 if node else size - 1], table.nodes[after + 1 if after + 1 < size else 0]
+    here, there = np.float64(table.nodes[node]), np.float64(table.nodes[after])
+    return max(abs(before - 2 * here + there), abs(here - 2 * there + later))
 
 
 @inlined
-def teach(table: Record, now: float, step: float, error: float, rate: float, eager: bool) -> None:
-    """Move the nodes around `now` by `rate` of the error. When `eager`, a node averages its first visits instead."""
+def visits(table: Record, now: float) -> int:
+    """The fewest visits of a node that a reading rests on."""
+    place = position(table, now)
+    return min(table.visits[_wrap(table, np.floor(place))], table.visits[_wrap(table, np.ceil(place))])
+
+
+@inlined
+def teach(table: Record, now: float, step: float, error: float, rate: float, eager: bool, trusted: bool) -> None:
+    """Move the nodes around `now` by `rate` of the error. When `eager`, a node averages its first visits instead.
+
+    An untrusted error is taken whole but for one cycle only: the next visit replaces it.
+    """
     place = position(table, now)
     _close_before(table, int(np.floor(place)), rate, eager)
     share = place - table.open
@@ -82,6 +97,8 @@ def teach(table: Record, now: float, step: float, error: float, rate: float, eag
         table.weights[0] += 1 - share
         table.sums[1] += share * error
         table.weights[1] += share
+        table.shaken[0] |= not trusted
+        table.shaken[1] |= not trusted and share > 0
     _close_before(table, int(np.floor(position(table, now + step))), rate, eager)
 
 
@@ -90,20 +107,22 @@ def _close_before(table: Record, node: int, rate: float, eager: bool) -> None:
     if node <= table.open:
         return
     for side in range(min(node - table.open, 2)):
-        _close(table, table.open + side, table.sums[side], table.weights[side], rate, eager)
+        _close(table, side, rate, eager)
     carried = node - table.open == 1
     table.sums[0], table.weights[0] = (table.sums[1], table.weights[1]) if carried else (0.0, 0.0)
-    table.sums[1], table.weights[1], table.open = 0.0, 0.0, node
+    table.shaken[0] = table.shaken[1] and carried
+    table.sums[1], table.weights[1], table.shaken[1], table.open = 0.0, 0.0, False, node
 
 
 @inlined
-def _close(table: Record, count: int, total: float, weight: float, rate: float, eager: bool) -> None:
+def _close(table: Record, side: int, rate: float, eager: bool) -> None:
+    count, total, weight = table.open + side, table.sums[side], table.weights[side]
     # A distant sample says little of a node. In the first cycle, the last samples must not wrap round to node 0.
     if weight > 0.2 and (table.ready or count < table.size):
         node = _wrap(table, float(count))
-        seen = table.visits[node]
+        seen = 0 if table.shaken[side] else table.visits[node]
         table.nodes[node] += (max(rate, 1 / (seen + 1)) if eager or not table.ready else rate) * total / weight
-        table.visits[node] = min(seen + 1, 255)
+        table.visits[node] = 0 if table.shaken[side] else min(seen + 1, 255)
 
 
 @subroutine
@@ -113,7 +132,7 @@ def complete(table: Record) -> None:
     table.ready, table.open = True, table.size
     known = -1
     for node in range(table.size + 1):
-        if node == table.size or table.visits[node]:
+        if node == table.size or table.visits[node] or table.nodes[node]:
             left = table.nodes[known if known >= 0 else node % table.size]
             right = table.nodes[node] if node < table.size else left
             for missed in range(known + 1, node):
@@ -122,7 +141,7 @@ def complete(table: Record) -> None:
 
 
 @subroutine
-def remove_growth(table: Record, growth: float) -> float:
+def remove_growth(table: Record, least: float, most: float) -> float:
     """Take out of a first cycle what the series grew during it, if that is more than noise.
 
     Returns the part of the growth that is worth carrying on: all of it for a straight line, little for a wandering one.
@@ -130,7 +149,16 @@ def remove_growth(table: Record, growth: float) -> float:
     size, roughness = table.size, 0.0
     for node in range(1, size - 1):
         roughness += abs(table.nodes[node - 1] - 2.0 * table.nodes[node] + table.nodes[node + 1]) / (size - 2)
-    if not growth or size < 3:
+    if size < 6 or not (table.visits[0] and table.visits[size - 2] and table.visits[size - 1]):
+        return 0.0
+    # The step from the end to the start, less the steps on either side: an edge or a spike has none like it.
+    seam = np.float64(table.nodes[size - 1]) - table.nodes[0]
+    slope = (np.float64(table.nodes[size - 1]) - table.nodes[size - 2] + table.nodes[1] - table.nodes[0]) / 2
+    growth, further = seam + slope, np.float64(table.nodes[size - 3]) - table.nodes[2] + 5 * slope
+    if not growth * further > 1e-290:
+        return 0.0
+    growth = min(max(growth if abs(growth) < abs(further) else further, least), most)
+    if not (growth**2):
         return 0.0
     growth *= growth**2 / (growth**2 + 4 * roughness**2)
     mean = squares = 0.0
@@ -139,7 +167,7 @@ def remove_growth(table: Record, growth: float) -> float:
         mean += table.nodes[node] / size
     for node in range(size):
         squares += (table.nodes[node] - mean) ** 2 / size
-    return growth * growth**2 / (growth**2 + 12 * squares) if growth else 0.0
+    return growth * growth**2 / (growth**2 + 12 * squares) if growth**2 else 0.0
 
 
 @subroutine

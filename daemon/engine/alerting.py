@@ -14,6 +14,7 @@ ALERT = record(
     ("phase", "u1"),
     ("reason", "u1"),
     ("outcome", "u1"),
+    ("adopted", "?"),
     ("id", "i4"),
     ("started_at", "i8"),  # while pending: since when
     ("troubled_at", "i8"),
@@ -29,7 +30,8 @@ ALERT = record(
 )
 """A series' alert state. An event is a copy of it: one with an outcome is a resolve."""
 
-CALM_SCORE = 0.8  # hysteresis: an alert begins above 1 and lasts until the score stays under this
+LATEST_ADOPTION = 22 * HOUR
+CALM_SCORE = 0.742  # hysteresis: an alert begins above 1 and lasts until the score stays under this
 CALM_STEPS = 18.0
 CALM_HOURS = 12.0
 
@@ -72,7 +74,10 @@ def advance(
         count = resolve(alert, Outcome.VANISHED.value, alert.sampled_at + vanishing_time(alert.step), events, count)
     alert.sampled_at, alert.step = row.time, step
 
-    if adopted:
+    # An adopted series must be calm for a while too, or one that is still changing would page again and again.
+    alert.adopted |= adopted
+    overdue = alert.phase == Phase.FIRING and row.time - alert.started_at >= LATEST_ADOPTION
+    if alert.adopted and overdue and (adopted or not score > 1):
         count = resolve(alert, Outcome.ADOPTED.value, row.time, events, count)
     elif score > (1.0 if alert.phase == Phase.INACTIVE else CALM_SCORE):
         alert.troubled_at = row.time
@@ -88,7 +93,8 @@ def advance(
     elif alert.phase == Phase.FIRING:
         wait = thresholds.keep_firing_for if thresholds.keep_firing_for >= 0 else calm_time(step)
         if row.time - alert.troubled_at >= wait:
-            count = resolve(alert, Outcome.RECOVERED.value, row.time, events, count)
+            outcome = Outcome.ADOPTED if alert.adopted else Outcome.RECOVERED
+            count = resolve(alert, outcome.value, row.time, events, count)
 
     row.alert = alert.phase == Phase.FIRING
     if row.alert and not row.reason:
@@ -98,7 +104,7 @@ def advance(
 
 @inlined
 def _fire(alert: Record, row: Record) -> None:
-    alert.phase, alert.outcome = Phase.FIRING.value, Outcome.NONE.value
+    alert.phase, alert.outcome, alert.adopted = Phase.FIRING.value, Outcome.NONE.value, False
     alert.id, alert.started_at, alert.reason = row.id, row.time, row.reason
     alert.value, alert.expected, alert.lower, alert.upper = row.value, row.expected, row.lower, row.upper
     alert.score = alert.peak_score = row.score

@@ -12,7 +12,7 @@ from tidegauge.engine import alerting
 from tidegauge.engine.moments import set_moment
 from tidegauge.engine.records import FILL, RESTART, UNLEARNT
 from tidegauge.engine.verdict import blend, incident, limits, preferences, score, values, views
-from tidegauge.engine.verdict.state import CANDIDATES, WORK
+from tidegauge.engine.verdict.state import CANDIDATES, JUMP, WORK
 from tidegauge.engine.vocabulary import Outcome, Reason
 from tidegauge.forecasters import base as forecaster
 from tidegauge.forecasters.base import MOMENT
@@ -63,6 +63,8 @@ def run(
         learning, work.adopted = not (flags & (UNLEARNT | FILL) or math.isnan(result.value)), False
 
         if state.born_at and not math.isnan(result.value):
+            if not learning:
+                views.copy(state.views, work.kept_views)
             views.measure(state, work, moment, result)
             _detect(detectors, row, state, work, details, i)
             if state.seen >= WARM_UP and state.spans:
@@ -72,12 +74,16 @@ def run(
                 alarm = preferences.apply(wanted, flags, state, work, result, len(detectors))
             else:
                 result.error = math.nan
+            if not learning:
+                views.copy(work.kept_views, state.views)
         if learning:
             _learn_verdict(state, work, moment, result, sample.step)
             _teach(forecasters, detectors, row, state, work, moment, result.value, wanted.seed)
             state.learnt_at, state.step, state.period = sample.time, sample.step, moment.period
         if work.adopted:
             _adopt(forecasters, row, state, moment, result, sample.step, state.incident.offset)
+        elif learning and incident.has_returned(state, sample.time):
+            _return(forecasters, row, state)
         count = alerting.advance(alert, wanted, result, alarm, sample.step, work.adopted, events, count)
         latest[row] = result
     return len(order), count
@@ -102,7 +108,7 @@ def _forecast(
                 work.candidate_count += 1
     blend.add_baseline(state.blend, work)
     adrift = state.incident.holding or moment.ahead > _FORGOTTEN_STEPS
-    expected = work.baseline if adrift else blend.combine(state.blend, work)
+    expected = work.baseline if adrift else blend.combine(state.blend, work, blend.REACH * state.typical[2 * JUMP])
     return 0.0 if expected < 0 and not state.values.negative else expected
 
 
@@ -148,6 +154,7 @@ def _teach(
         forecaster.learn(forecasters[m].link, row, moment, work.tamed if forecasters[m].role == QUICK else value)
     if state.seen and not state.incident.holding:
         for m in range(len(detectors)):
+            views.learn_detector_score(state, m, work.scores[m])
             if detectors[m].role == DETECTOR:
                 detector.learn(detectors[m].link, row, work.point, seed)
 
@@ -161,6 +168,14 @@ def _adopt(
     for member in forecasters:
         forecaster.shift(member.link, row, behind if member.role == QUICK else amount)
     incident.adopt(state, moment, result.time, step, result.value, amount)
+
+
+@subroutine
+def _return(forecasters: NDArray[Any], row: int, state: Record) -> None:
+    for member in forecasters:
+        if member.role != QUICK:
+            forecaster.shift(member.link, row, state.blend.offsets[0])
+    incident.move_level(state, state.blend.offsets[0])
 
 
 @kernel

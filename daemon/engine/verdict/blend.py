@@ -6,19 +6,25 @@ from tidegauge.compiler import Record, inlined
 
 CORRECTIONS = 4
 """The baseline competes with its last error added, with its mean error over about 3 and 9 samples, and as it is."""
+REACH = 2.0
 BLEND_MEMORY = 300.0
 FALLBACK_MEMORY = 64  # of the level that stands in for the baseline when Holt-Winters is switched off
 
 
 @inlined
-def combine(blend: Record, work: Record) -> float:
-    """A candidate that errs 10% more than the best gets about half its weight."""
-    best = math.inf
+def combine(blend: Record, work: Record, reach: float) -> float:
+    """A candidate that errs 10% more than the best gets about half its weight.
+
+    One that is out of `reach` of the best gets none: at the edge of a nightly job, even a small share is far off.
+    """
+    best, leader = math.inf, 0.0
     for i in range(work.candidate_count):
-        best = min(best, blend.errors[i])
+        if blend.errors[i] <= best:
+            best, leader = blend.errors[i], work.candidates[i]
     total = weights = 0.0
     for i in range(work.candidate_count):
         weight = ((best + 1e-300) / (blend.errors[i] + 1e-300)) ** 8
+        weight = 0.0 if abs(work.candidates[i] - leader) > reach else weight
         total += weight * (work.candidates[i] - work.baseline)
         weights += weight
     return work.baseline + total / weights

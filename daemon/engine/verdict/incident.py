@@ -1,15 +1,16 @@
 """An incident is not learnt as normal. It ends when the series recovers, or has lasted long enough to be adopted."""
 
 from tidegauge.compiler import Record, inlined, subroutine
-from tidegauge.engine.alerting import CALM_SCORE, calm_time
+from tidegauge.engine.alerting import CALM_SCORE, LATEST_ADOPTION, calm_time
 from tidegauge.engine.verdict import limits, routine
 from tidegauge.engine.verdict.state import GAP, MEAN_VALUE, POINT_SIDES, RANKED_SPANS, SHORT_GAP, VALUE, VIEWS
 from tidegauge.engine.vocabulary import Reason
-from tidegauge.times import HOUR, MINUTE, SECOND, WEEK
+from tidegauge.times import DAY, HOUR, MINUTE, SECOND, WEEK
 
 LASTING_SAMPLES = 7
 ADOPT_HOURS = 1.0  # for a score of 1; it grows with the square of the score
-SOONEST_ADOPTION, LATEST_ADOPTION = 30 * MINUTE, 22 * HOUR
+SOONEST_ADOPTION = 30 * MINUTE
+RETURN_DAYS = 2.91
 LONG_INCIDENT = 12 * HOUR
 
 
@@ -38,7 +39,11 @@ def _follow(state: Record, work: Record, moment: Record, row: Record, step: int)
     incident.streak = incident.streak + 1 if troubled else 0
     lasting = incident.streak >= LASTING_SAMPLES
     collapsed = lasting and row.value == 0 and work.gap < 0 and not state.values.negative
-    incident.stuck = troubled and (row.reason == Reason.FLAT_LINE or collapsed)
+    seen = state.values
+    repeating = row.value == seen.last and seen.repeats < 0.5 and seen.run >= max(2 * seen.longest_run, 4)
+    incident.stuck = troubled and (row.reason == Reason.FLAT_LINE or collapsed or repeating)
+    if incident.routine:
+        work.tamed = work.baseline
     if troubled and (away or row.reason != Reason.UNUSUAL_PATTERN):
         moment.trust = 0.0
         # A series that wanders may jump and stay: then the quick forecasters must follow it from the second sample on.
@@ -60,7 +65,7 @@ def _watch(incident: Record, work: Record, step: int) -> None:
     rate = 1 / min(incident.samples, 8)
     incident.offset += rate * (work.gap - incident.offset)
     incident.severity += rate * (work.level_score - incident.severity)
-    if incident.samples > 16:
+    if incident.samples > 2:
         fade = 1 - min(step / (4 * HOUR), 0.1)
         incident.wobble = max(incident.wobble * fade, abs(work.gap - incident.offset))
 
@@ -83,7 +88,7 @@ def _end(state: Record, moment: Record, time: int, step: int) -> None:
     incident.samples = incident.streak = 0
     incident.holding = incident.stuck = incident.routine = False
     state.views[MEAN_VALUE] = state.views[VALUE]
-    limits.close_span(state, time, step)
+    limits.set_limits(state, step)
 
 
 @subroutine
@@ -96,8 +101,25 @@ def adopt(state: Record, moment: Record, time: int, step: int, value: float, amo
     if incident.stuck:
         state.values.repeats = 1.0
     _end(state, moment, time, step)
-    state.values.mean += amount
+    state.way_back, state.adopted_at = -amount, time
+    move_level(state, amount)
     state.values.lowest = min(state.values.lowest, value)
+
+
+@inlined
+def has_returned(state: Record, time: int) -> bool:
+    """Whether the series is back where it was before its last adoption. A late recovery must not page."""
+    if not state.way_back:
+        return False
+    returned = abs(state.blend.offsets[1] - state.way_back) < abs(state.way_back) / 3
+    if returned or time - state.adopted_at > max(RETURN_DAYS * DAY, 8 * state.step):
+        state.way_back = 0.0
+    return returned
+
+
+@subroutine
+def move_level(state: Record, amount: float) -> None:
+    state.values.mean += amount
     state.blend.level += amount
     for view in range(VIEWS):
         state.views[view] = 0.0

@@ -24,39 +24,47 @@ from tidegauge.engine.verdict.state import (
 )
 from tidegauge.times import HOUR
 
+RARE_RANK = 3.0
+RARE_POWER = 0.25
+RARE_VALUE = 0.2
+BUSY_RANK = 0.75
 SPAN_HOURS = 4.0
-SPAN_SAMPLES = 16.0
+SPAN_SAMPLES = 23.3
 FIRST_SPANS, FIRST_SPAN_SAMPLES = 4, 8
-TYPICAL_SPANS = 40.0
+TYPICAL_SPANS = 27.5
 TYPICAL_CLIP = 1.0
 RECORD_FADE = 0.003
-RUNNER_UP_REACH = 4.0
+RUNNER_UP_REACH = 10.0
 NOVICE = 3.0
+WEEK_NOVICE = 1.0
+DAY_NOVICE = 0.2
 NOVICE_CAP = 2.0
-MIRROR = 0.6
+MIRROR = 0.873
+ECHO = 0.344
 MIRROR_MEAN = 0.9
 LOW_JUMP = 2.6
-LOW_GAP = 2.6
-LOW_VALUE = 1.2
-LOW_MEAN = 4.0
+LOW_GAP = 5.0
+LOW_VALUE = 1.75
+LOW_MEAN = 5.0
 LOW_MEAN_VALUE = 1.5
 LOW_NOISE = 6.0
 LOW_DETECTOR = 5.0
 MARGIN_JUMP = 1.15
-MARGIN_GAP = 1.4
-MARGIN_VALUE = 1.1
-MARGIN_MEAN = 2.0
-MARGIN_MEAN_VALUE = 1.2
-MARGIN_NOISE = 1.5
+MARGIN_GAP = 4.32
+MARGIN_VALUE = 1.19
+MARGIN_MEAN = 4.5
+MARGIN_MEAN_VALUE = 1.03
+MARGIN_NOISE = 2.18
 MARGIN_DETECTOR = 1.5
-CAP_JUMP = 2.2
-CAP_GAP = 4.0
-CAP_VALUE = 8.0
-TAIL_JUMP = 1.9
-TAIL_GAP = 1.5
+CAP_JUMP = 1.89
+CAP_GAP = 5.82
+CAP_VALUE = 5.5
+TAIL_JUMP = 1.6
+TAIL_GAP = 1.03
 TAIL_VALUE = 1.0
 STEP_POWER = 0.4
 STEP_POWER_GAP = 0.2
+PATTERN_SAMPLES = 300  # the detectors' scores settle once their windows are full
 LEAST_DETECTOR = 0.3
 
 
@@ -98,17 +106,22 @@ def set_limits(state: Record, step: int) -> None:
     for view in range(VIEWS):
         up, down = 2 * view, 2 * view + 1
         if up < POINT_SIDES:
-            usual_up, busy_up = _median_and_quartile(state, up)
-            usual_down, busy_down = _median_and_quartile(state, down)
-            state.limits[up] = _point_limit(state, up, usual_up, busy_up, usual_down, step)
-            state.limits[down] = _point_limit(state, down, usual_down, busy_down, usual_up, step)
+            usual_up, busy_up, rare_up = _median_and_quartile(state, up)
+            usual_down, busy_down, rare_down = _median_and_quartile(state, down)
+            state.limits[up] = _point_limit(state, up, usual_up, busy_up, rare_up, usual_down, step)
+            state.limits[down] = _point_limit(state, down, usual_down, busy_down, rare_down, usual_up, step)
+            if view != VALUE:
+                state.limits[down] = max(state.limits[down], ECHO * state.limits[up])
         elif view < NOISE:
             state.limits[up] = _record_limit(state, up, max(state.typical[up], MIRROR_MEAN * state.typical[down]))
             state.limits[down] = _record_limit(state, down, max(state.typical[down], MIRROR_MEAN * state.typical[up]))
         else:
             least = LEAST_DETECTOR if view >= FIRST_DETECTOR else 0.0
             limit = _record_limit(state, up, max(state.typical[up], state.typical[down]))
-            state.limits[up], state.limits[down] = max(limit, least) if state.typical[up] else math.inf, math.inf
+            state.limits[up], state.limits[down] = (
+                max(limit, least) if state.typical[up] and state.seen > PATTERN_SAMPLES else math.inf,
+                math.inf,
+            )
 
 
 @subroutine
@@ -128,12 +141,15 @@ def _record_limit(state: Record, side: int, usual: float) -> float:
         low, margin = LOW_NOISE, MARGIN_NOISE
     else:
         low, margin = LOW_DETECTOR, MARGIN_DETECTOR
-    record = min(state.record[side], RUNNER_UP_REACH * max(state.runner_up[side], usual))
-    return max((1 + NOVICE / state.spans) * max(low * usual, margin * record), 1e-300)
+    peak, record = state.peaks[side], state.record[side]
+    record = min(max(record, peak), RUNNER_UP_REACH * max(state.runner_up[side], min(record, peak), usual))
+    days = (state.span_opened_at - state.born_at) / (24 * HOUR)
+    caution = 1 + NOVICE / state.spans + (WEEK_NOVICE if view == MEAN_VALUE else DAY_NOVICE) / (1 + days)
+    return max(caution * max(low * usual, margin * record), 1e-300)
 
 
 @subroutine
-def _point_limit(state: Record, side: int, usual: float, busy: float, opposite: float, step: int) -> float:
+def _point_limit(state: Record, side: int, usual: float, busy: float, rare: float, opposite: float, step: int) -> float:
     view = side // 2
     floor = max(usual, MIRROR * opposite)
     limit = _record_limit(state, side, floor)
@@ -150,20 +166,22 @@ def _point_limit(state: Record, side: int, usual: float, busy: float, opposite: 
                 floor * CAP_VALUE * (busy / usual) ** TAIL_VALUE * (HOUR / 12 / min(step, HOUR)) ** STEP_POWER,
                 LOW_VALUE,
             )
+        cap *= (rare / busy) ** (RARE_VALUE if view == VALUE else RARE_POWER)
         limit = min(limit, (1 + NOVICE_CAP / state.spans) * max(cap, low * floor))
     return limit
 
 
 @subroutine
-def _median_and_quartile(state: Record, side: int) -> tuple[float, float]:
+def _median_and_quartile(state: Record, side: int) -> tuple[float, float, float]:
     """By counting, which for so few peaks is quicker than sorting."""
     count = min(state.spans, RANKED_SPANS)
     peaks = state.past_peaks[side]
-    median = quartile = np.float32(0)
+    median = quartile = fourth = np.float32(0)
     for i in range(count):
         smaller = 0
         for j in range(count):
             smaller += peaks[j] < peaks[i]
         median = max(median, peaks[i]) if smaller <= count // 2 else median
-        quartile = max(quartile, peaks[i]) if smaller <= (3 * count - 1) // 4 else quartile
-    return float(median), float(max(quartile, median))
+        quartile = max(quartile, peaks[i]) if smaller <= BUSY_RANK * count - 0.25 else quartile
+        fourth = max(fourth, peaks[i]) if smaller <= count - RARE_RANK else fourth
+    return float(median), float(max(quartile, median)), float(max(fourth, quartile, median))

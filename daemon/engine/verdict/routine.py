@@ -2,10 +2,11 @@
 
 from tidegauge.compiler import Record, subroutine
 from tidegauge.engine.alerting import CALM_SCORE
-from tidegauge.engine.verdict.state import EPISODES
+from tidegauge.engine.verdict.state import EPISODES, JUMP
 from tidegauge.times import SECOND
 
 DAY, WEEK = 86_400.0, 604_800.0
+SLACK_PARTS = 48.0
 ROUTINE_REACH = 1.5  # how much larger than the smaller of the last two an event may be
 
 
@@ -22,13 +23,9 @@ def remember(state: Record, clock_offset: float) -> None:
 @subroutine
 def excuse(state: Record, work: Record, moment: Record, row: Record) -> bool:
     """If the sample is part of a recurring event, widen its range to hold the event and lower its score."""
-    reach = 0.0
-    for period in (DAY, WEEK, moment.period):
-        if period >= 4 * moment.step:
-            twice = min(
-                _peak_before(state, moment, period, 1, work.down), _peak_before(state, moment, period, 2, work.down)
-            )
-            reach = max(reach, ROUTINE_REACH * twice)
+    reach = _reach(state, moment, work.down)
+    if not state.incident.streak and abs(row.value - state.values.last) < state.limits[2 * JUMP]:
+        reach = max(reach, _reach(state, moment, not work.down))  # the baseline expects an event that is late
     if reach <= abs(work.gap):
         return False
     row.score = min(row.score, CALM_SCORE * abs(work.gap) / reach)
@@ -40,9 +37,19 @@ def excuse(state: Record, work: Record, moment: Record, row: Record) -> bool:
 
 
 @subroutine
+def _reach(state: Record, moment: Record, down: bool) -> float:
+    reach = 0.0
+    for period in (DAY, WEEK, moment.period):
+        if period >= 4 * moment.step:
+            last = _peak_before(state, moment, period, 1, down)
+            reach = max(reach, min(last, _peak_before(state, moment, period, 2, down)))
+    return ROUTINE_REACH * reach
+
+
+@subroutine
 def _peak_before(state: Record, moment: Record, period: float, cycles: int, down: bool) -> float:
-    # Jobs start a little early or late: by a quarter of an hour in a day.
-    slack = max(min(period / 96, 1800.0), moment.step if period > 30 * moment.step else 0.0)
+    # Jobs start a little early or late: by up to an hour in a day.
+    slack = max(min(period / SLACK_PARTS, 3600.0), moment.step if period > 30 * moment.step else 0.0)
     clock, peak = moment.clock - cycles * period, 0.0
     for slot in range(min(state.episode_count, EPISODES)):
         first, last = state.episode_times[slot, 0], state.episode_times[slot, 1]

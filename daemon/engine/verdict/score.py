@@ -8,6 +8,7 @@ from tidegauge.engine.verdict.state import (
     JUMP,
     LONG_GAP,
     MEAN_VALUE,
+    MEDIUM_GAP,
     NOISE,
     SHORT_GAP,
     VALUE,
@@ -18,6 +19,7 @@ from tidegauge.engine.vocabulary import Reason
 
 SURPRISE = 2.4
 MEAN_SURPRISE = 2.5
+PATTERN_SURPRISE = 2.2
 YOUTH_DOUBT = 0.7
 
 
@@ -30,6 +32,8 @@ def conclude(state: Record, work: Record, moment: Record, row: Record) -> None:
     score = abs(deviation) / (work.below if work.down else work.above)
     reason = Reason.DROP if work.down else Reason.SPIKE
 
+    # After a step the short mean runs well ahead of the longer one; in a drift they move together.
+    lasting = Reason.DRIFT if abs(views[MEDIUM_GAP]) > 0.55 * abs(views[SHORT_GAP]) else Reason.LEVEL_SHIFT
     least = work.resolution
     work.level_score = score if state.incident.holding else min(_opinion(state, GAP), abs(work.gap) / least)
     for view in range(SHORT_GAP, LONG_GAP + 1):
@@ -38,7 +42,7 @@ def conclude(state: Record, work: Record, moment: Record, row: Record) -> None:
         )
         work.level_score = max(work.level_score, opinion)
         if opinion > score and score <= 1:
-            work.down, reason = views[view] < 0, Reason.DRIFT
+            work.down, reason = views[view] < 0, lasting
         score = max(score, opinion)
 
     # A record mean is no news when the baseline saw it coming.
@@ -46,15 +50,18 @@ def conclude(state: Record, work: Record, moment: Record, row: Record) -> None:
     surprise = (-views[SHORT_GAP] if down else views[SHORT_GAP]) / max(
         MEAN_SURPRISE * state.typical[2 * SHORT_GAP + down], least / 2
     )
-    opinion = min(_opinion(state, MEAN_VALUE), surprise)
+    opinion = 0.0 if state.incident.holding else min(_opinion(state, MEAN_VALUE), surprise)
     if opinion > score and score <= 1:
-        work.down, reason = down, Reason.LEVEL_SHIFT
+        work.down, reason = down, lasting
     score = max(score, opinion)
 
     pattern = 0.0
     for view in range(FIRST_DETECTOR, VIEWS):
         pattern = max(pattern, views[view] / state.limits[2 * view])
-    pattern = max(min(pattern, abs(deviation) / least), min(_opinion(state, NOISE), 4 * views[NOISE] / least))
+    pattern = max(
+        min(pattern, abs(views[JUMP]) / max(PATTERN_SURPRISE * state.typical[2 * JUMP + (deviation < 0)], least)),
+        min(_opinion(state, NOISE), 4 * views[NOISE] / least),
+    )
     if score <= 1 < pattern:
         work.down, reason = deviation < 0, Reason.UNUSUAL_PATTERN
     score = max(score, pattern)
@@ -78,16 +85,16 @@ def _normal_range(state: Record, work: Record, moment: Record, expected: float) 
     above = work.baseline + moment.above + spread * limits[2 * GAP] - expected
     below = expected - work.baseline + moment.below + spread * limits[2 * GAP + 1]
     if not state.incident.holding:
-        above = min(above, seen.mean + limits[2 * VALUE] - expected)
-        below = min(below, expected - seen.mean + limits[2 * VALUE + 1])
+        above = min(above, seen.mean + limits[2 * VALUE] - expected + max(state.way_back, 0.0))
+        below = min(below, expected - seen.mean + limits[2 * VALUE + 1] - min(state.way_back, 0.0))
         if values.far_from_zero(seen):
             below = min(below, expected - values.FLOOR_SHARE * seen.lowest)
         # Nor is a record value, when it was forecast.
-        above = max(above, SURPRISE * spread * state.typical[2 * JUMP])
-        below = max(below, SURPRISE * spread * state.typical[2 * JUMP + 1])
+        above = max(above, SURPRISE * spread * state.typical[2 * JUMP] + work.slack_above)
+        below = max(below, SURPRISE * spread * state.typical[2 * JUMP + 1] + work.slack_below)
         if moment.ahead <= STALE_STEPS:
-            above = min(above, spread * limits[2 * JUMP] + moment.above)
-            below = min(below, spread * limits[2 * JUMP + 1] + moment.below)
+            above = min(above, spread * limits[2 * JUMP] + work.slack_above)
+            below = min(below, spread * limits[2 * JUMP + 1] + work.slack_below)
     work.above = max(above, work.resolution)
     # A gauge that is 1 when all is well has a smallest change of 1, and its fall to 0 must still count.
     work.below = max(

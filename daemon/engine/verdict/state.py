@@ -53,6 +53,8 @@ VERDICT = record(
     ("learnt_at", "i8"),
     ("born_at", "i8"),
     ("settled_at", "i8"),  # the birth, or the last adoption of a long incident
+    ("way_back", "f8"),  # to the level before the last adoption, while a return to it is no surprise
+    ("adopted_at", "i8"),
     ("step", "i8"),
     ("period", "f8"),
     ("jump_size", "f8"),
@@ -82,12 +84,15 @@ WORK = record(
     ("candidate_count", "i8"),
     ("point", "f8", FEATURES),
     ("scores", "f8", len(DETECTORS)),
+    ("kept_views", "f8", VIEWS),
     ("baseline", "f8"),
     ("gap", "f8"),
     ("hour", "i8"),
     ("spread", "f8"),  # how noisy this hour of the day is
     ("youth", "f8"),  # 1 during the first day, fading to 0
     ("resolution", "f8"),
+    ("slack_above", "f8"),  # how far from the expected value other forecasts are as plausible
+    ("slack_below", "f8"),
     ("above", "f8"),  # the normal range, as distances from the expected value
     ("below", "f8"),
     ("down", "?"),

@@ -2,6 +2,9 @@
 
 import math
 
+import numpy as np
+from numpy.typing import NDArray
+
 from tidegauge.compiler import Record, inlined
 from tidegauge.engine.verdict import values
 from tidegauge.engine.verdict.state import (
@@ -14,6 +17,7 @@ from tidegauge.engine.verdict.state import (
     NOISE,
     SHORT_GAP,
     VALUE,
+    VIEWS,
 )
 from tidegauge.times import DAY, SECOND
 
@@ -25,6 +29,7 @@ NOISE_SAMPLES = 12.0
 HOURLY_SHARE = 0.5
 HOURLY_RATE = 0.15
 SIZE_DAYS = 2.0
+TOWARD = 0.3
 YOUTH_FADE = 0.5
 STALE_STEPS = 4  # after a longer gap the one-step forecast says little
 _LARGEST_FEATURE = 1e6
@@ -41,12 +46,17 @@ def measure(state: Record, work: Record, moment: Record, row: Record) -> None:
     # Until it has seen a few days the baseline is a guess, so its recent error is as plausible as it is.
     days = (row.time - state.settled_at) / max(DAY, 24 * moment.step * SECOND)
     work.youth = 1.0 if days < 1 else YOUTH_FADE ** (days - 1) if days < 8 else 0.0
-    moment.above += max(work.youth * state.blend.offsets[1], 0.0)
-    moment.below += max(-work.youth * state.blend.offsets[1], 0.0)
+    moment.above += max(work.youth * state.blend.offsets[1], state.way_back, 0.0)
+    moment.below += max(-work.youth * state.blend.offsets[1], -state.way_back, 0.0)
 
     work.gap = row.value - work.baseline
     gap = (work.gap - min(max(work.gap, -moment.below), moment.above)) / work.spread
-    jump = (row.value - row.expected) / work.spread
+    # Nor is it a jump to be where the baseline expects, least of all at the end of an incident.
+    home = work.baseline - row.expected
+    home = home if state.incident.samples else TOWARD * (home + state.blend.offsets[2])
+    work.slack_above, work.slack_below = max(moment.above, home), max(moment.below, -home)
+    deviation = row.value - row.expected
+    jump = (deviation - min(max(deviation, -work.slack_below), work.slack_above)) / work.spread
     _average_gap(state, gap)
     views[JUMP], views[GAP] = 0.0 if holding or moment.ahead > STALE_STEPS else jump, gap
     views[VALUE] = row.value - state.values.mean
@@ -62,7 +72,8 @@ def measure(state: Record, work: Record, moment: Record, row: Record) -> None:
         1.25 * max(state.jump_size, work.resolution / 4),
         1.25 * max(state.gap_size, work.resolution / 4),
     )
-    work.point[0] = row.error = _feature(jump / (gap_unit if holding else jump_unit))
+    unit = gap_unit if holding else jump_unit
+    row.error, work.point[0] = _feature(deviation / (work.spread * unit)), _feature(jump / unit)
     work.point[1] = _feature(gap / gap_unit)
     work.point[2] = _feature(2 * views[SHORT_GAP] / gap_unit)
 
@@ -82,20 +93,30 @@ def _average_gap(state: Record, gap: float) -> None:
     views[LONG_GAP] += (gap - views[LONG_GAP]) / LONG_SAMPLES
     if state.incident.samples:
         # A mean must not keep an incident alive that newer samples say is over.
-        reach = 2 * max(abs(views[GAP]), abs(gap))
+        newer, noise = gap if abs(gap) > abs(views[GAP]) else views[GAP], state.typical[2 * GAP]
         for view in range(SHORT_GAP, LONG_GAP + 1):
-            views[view] = min(max(views[view], -reach), reach)
-            reach = 2 * abs(views[view])
+            if abs(views[view]) > 2 * abs(newer) + noise:
+                views[view] = newer / 2
+            newer, noise = views[view], state.typical[2 * view]
 
 
 @inlined
 def take_detector_score(state: Record, detector: int, score: float) -> None:
-    if math.isnan(score):
-        state.views[FIRST_DETECTOR + detector] = 0.0
-    else:
-        usual = state.usual_scores[detector] or min(score, 1.0)
-        state.views[FIRST_DETECTOR + detector] = score - usual
-        state.usual_scores[detector] = usual + (min(score, 1.0) - usual) / 256
+    usual = state.usual_scores[detector]
+    state.views[FIRST_DETECTOR + detector] = score - usual if usual and not math.isnan(score) else 0.0
+
+
+@inlined
+def learn_detector_score(state: Record, detector: int, score: float) -> None:
+    if not math.isnan(score):
+        usual = state.usual_scores[detector]
+        state.usual_scores[detector] = usual + (min(score, 1.0) - usual) / (min(state.seen / 8, 256) if usual else 1)
+
+
+@inlined
+def copy(source: NDArray[np.float64], target: NDArray[np.float64]) -> None:
+    for view in range(VIEWS):
+        target[view] = source[view]
 
 
 @inlined

@@ -1,0 +1,153 @@
+"""Each kind of fault pages once, in time, at every step and scale."""
+
+import numpy as np
+import pytest
+
+from tests.verdict.watching import Shop, watch
+from tidegauge.times import DAY, HOUR, MINUTE, SECOND, format_duration
+
+STEPS = [15 * SECOND, MINUTE, 5 * MINUTE, HOUR, DAY]
+every_step = pytest.mark.parametrize("step", STEPS, ids=format_duration)
+
+
+@every_step
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e9])
+def test_an_outage_holds_to_its_end_and_neither_the_recovery_nor_the_next_day_pages(step, scale):
+    shop = Shop(step)
+    values, end = shop.wave + shop.noise(), shop.fault + shop.rows(5 * HOUR, least=4)
+    values[shop.fault : end] *= 0.2
+    seen = watch(scale * values, step)
+    assert seen.pages(shop.settled) == [shop.fault]
+    assert seen.firing[shop.fault : end].all()
+    assert not seen.firing[end + 25 :].any()
+    assert (seen.reason_after(shop.fault), seen.outcome_after(shop.fault)) == ("drop", "recovered")
+
+
+@every_step
+@pytest.mark.parametrize("change", [lambda wave: wave + 50, lambda wave: 2.5 * wave], ids=["added", "multiplied"])
+def test_a_lasting_shift_is_adopted_within_a_day_and_no_fewer_than_seven_samples(step, change):
+    shop = Shop(step)
+    values = np.where(np.arange(len(shop.wave)) < shop.fault, shop.wave, change(shop.wave)) + shop.noise()
+    seen = watch(values, step)
+    assert seen.pages(shop.settled) == [shop.fault]
+    assert seen.firing[shop.fault : shop.fault + shop.rows(12 * HOUR, least=7)].all()
+    assert not seen.firing[shop.fault + shop.rows(DAY, least=8) :].any()
+    assert seen.outcome_after(shop.fault) == "adopted"
+    assert seen.rows["reason"][shop.fault + 6] == 3  # level_shift
+
+
+def test_a_recovery_after_adoption_does_not_page():
+    shop = Shop(5 * MINUTE, days_after=5)
+    values = shop.wave + shop.noise()
+    values[shop.fault : shop.fault + shop.rows(36 * HOUR)] += 50
+    assert watch(values, shop.step).pages(shop.settled) == [shop.fault]
+
+
+@every_step
+@pytest.mark.parametrize("level", [0, 77.7], ids=["zero", "stuck"])
+def test_a_collapse_or_a_stuck_value_holds_for_a_week(step, level):
+    shop = Shop(step, days_after=10)
+    values = shop.wave + shop.noise()
+    values[shop.fault :] = level
+    seen = watch(values, step)
+    assert seen.pages(shop.settled) == [shop.fault]
+    assert seen.firing[shop.fault : shop.fault + shop.rows(6 * DAY)].all()
+    assert not seen.firing[shop.fault + shop.rows(8 * DAY) :].any()
+    assert seen.outcome_after(shop.fault) == "adopted"
+
+
+@every_step
+def test_a_sensor_that_sticks_at_a_normal_value_is_a_flat_line(step):
+    shop = Shop(step)
+    values = 50 + shop.noise()
+    values[shop.fault : shop.fault + 40] = 50.3
+    seen = watch(values, step)
+    assert len(seen.pages(shop.settled)) == 1
+    assert seen.reason_after(shop.fault) == "flat_line"
+
+
+@every_step
+def test_a_huge_spike_does_not_hide_later_ones(step):
+    shop = Shop(step, days_after=4)
+    values, apart = shop.wave + shop.noise(), shop.rows(31 * HOUR, least=25)
+    spikes = [shop.fault, shop.fault + apart, shop.fault + 2 * apart]
+    values[spikes] += [1e6, 60, 60]
+    seen = watch(values, step)
+    assert seen.pages(shop.settled) == spikes
+    assert seen.reason_after(shop.fault) == "spike"
+
+
+@every_step
+def test_a_slow_leak_is_caught(step):
+    shop = Shop(step)
+    rows = shop.rows(12 * HOUR, least=24)
+    leak = np.clip(np.arange(len(shop.days)) - shop.fault, 0, 2 * rows) * 20 / rows
+    seen = watch(500 + shop.noise() + leak, step)
+    assert shop.fault < seen.pages(shop.settled)[0] <= shop.fault + rows
+
+
+def test_a_creep_within_the_noise_is_called_drift():
+    shop = Shop(5 * MINUTE)
+    creep = 0.1 * np.clip(np.arange(len(shop.days)) - shop.fault, 0, shop.day)
+    assert watch(shop.wave + shop.noise() - creep, shop.step).reason_after(shop.fault) == "drift"
+
+
+def test_an_oscillation_within_the_range_is_an_unusual_pattern():
+    shop = Shop(5 * MINUTE)
+    values = 50 + shop.noise()
+    values[shop.fault : shop.fault + 40] = 50 + np.resize([8, -8], 40)
+    assert watch(values, shop.step).reason_after(shop.fault) == "unusual_pattern"
+
+
+@every_step
+def test_a_peak_that_never_comes(step):
+    shop = Shop(step)
+    quiet = np.where(shop.days % 7 < 5, 100, 20) if step == DAY else shop.wave
+    start = 7 * (shop.fault // 7 + 1) if step == DAY else shop.fault - shop.day // 2
+    values = quiet + shop.noise()
+    values[start : start + shop.day] += quiet.min() - quiet[start : start + shop.day]
+    seen = watch(values, step)
+    assert start <= seen.pages(shop.settled)[0] <= start + shop.rows(7 * HOUR, least=0)
+    assert len(seen.pages(shop.settled)) <= 2
+
+
+@every_step
+def test_flapping_pages_once(step):
+    shop = Shop(step)
+    values = 50 + shop.noise()
+    values[shop.fault : shop.fault + 24 : 2 if step == DAY else 3] = 120
+    assert watch(values, step).pages(shop.settled) == [shop.fault]
+
+
+@every_step
+@pytest.mark.parametrize("kind", ["zeros", "sparse", "quantised", "heavy-tailed", "huge offset"])
+def test_a_burst_in_awkward_data(step, kind):
+    shop = Shop(step)
+    values, height = {
+        "zeros": (np.zeros(len(shop.days)), 500),
+        "sparse": (shop.random.poisson(0.05, len(shop.days)), 25),
+        "quantised": (10 * np.round(5 + shop.noise(0.3)), 150),
+        "heavy-tailed": (shop.random.lognormal(3, 0.5, len(shop.days)), 1500),
+        "huge offset": (1e12 + shop.noise(), 60),
+    }[kind]
+    values[shop.fault : shop.fault + 3] += height
+    pages = watch(values, step).pages(shop.settled)
+    assert shop.fault in pages
+    assert len(pages) <= 2
+
+
+@every_step
+def test_a_gauge_that_is_always_one_pages_at_every_fall_to_zero(step):
+    shop = Shop(step, days_after=8)
+    values, apart = np.ones(len(shop.days)), shop.rows(29 * HOUR, least=11)
+    falls = [shop.fault + i * apart for i in range(5)]
+    values[falls] = 0
+    assert watch(values, step).pages() == falls
+
+
+@every_step
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_blatant_anomaly_is_caught_after_a_few_dozen_samples(step, sign):
+    values = 100 + np.random.default_rng(1).normal(0, 2, 60)
+    values[36] += sign * 60
+    assert watch(values, step).pages() == [36]

@@ -1,0 +1,81 @@
+"""Normal behaviour pages nobody."""
+
+import numpy as np
+import pytest
+
+from tests.verdict.test_incidents import STEPS, every_step
+from tests.verdict.watching import Shop, watch
+from tidegauge.times import DAY, HOUR, MINUTE, SECOND, format_duration
+
+
+@every_step
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("kind", ["wave", "noise", "growth", "constant"])
+def test_a_healthy_series_is_quiet_from_its_first_sample(step, kind, seed):
+    shop = Shop(step, seed)
+    values = {
+        "wave": shop.wave + shop.noise(),
+        "noise": shop.noise(),
+        "growth": 1e9 + 1e5 * np.arange(len(shop.days)) + shop.noise(1e4),
+        "constant": np.where(shop.days < 10, 1e9, 1e9 + 1),
+    }[kind]
+    assert watch(values, step).pages() == []
+
+
+@every_step
+def test_weekends_are_learnt_from_the_first_one(step):
+    shop = Shop(step, days_after=14)
+    values = 40 + shop.wave * np.where(shop.days % 7 >= 5, 0.3, 1) + shop.noise()
+    assert watch(values, step).pages(9 * shop.day) == []
+
+
+@pytest.mark.parametrize("step", [15 * SECOND, MINUTE, 5 * MINUTE], ids=format_duration)
+@pytest.mark.parametrize("period", [HOUR, 7 * HOUR, DAY, 7 * DAY], ids=format_duration)
+@pytest.mark.parametrize("since_day", [0, 4])
+def test_a_recurring_job_is_learnt_and_an_extra_run_is_not(step, period, since_day):
+    shop = Shop(step, days_after=12)
+    times = np.arange(len(shop.days)) * step
+    values = 20 + shop.noise() + 70 * (((times - 37 * MINUTE) % period < 10 * MINUTE) & (shop.days >= since_day))
+    extra = len(values) - shop.rows(16 * HOUR + 50 * MINUTE)
+    values[extra : extra + shop.rows(10 * MINUTE)] += 150
+    assert watch(values, step).pages(19 * shop.day if period > DAY else 10 * shop.day) == [extra]
+
+
+def test_a_nightly_job_may_start_early_or_late():
+    shop = Shop(5 * MINUTE)
+    values = 20 + shop.noise()
+    for night in range(19):
+        start = night * shop.day + 30 + shop.random.integers(-4, 5)
+        values[start : start + 3] += 70
+    assert watch(values, shop.step).pages(4 * shop.day) == []
+
+
+def test_the_year_is_found_in_daily_data():
+    days = np.arange(5 * 365)
+    values = 100 + 80 * (days % 365.25 > 330) + np.random.default_rng(0).normal(0, 2, len(days))
+    assert watch(values, DAY).pages(4 * 365) == []
+
+
+@pytest.mark.parametrize("kind", ["normal", "lognormal", "student"])
+def test_false_alarms_a_day_do_not_grow_as_the_step_shrinks(kind):
+    def pages(step):
+        random, rows = np.random.default_rng(step), 30 * DAY // step
+        draw = {
+            "normal": random.normal,
+            "lognormal": random.lognormal,
+            "student": lambda size: random.standard_t(3, size),
+        }
+        return sum(len(watch(100 + draw[kind](size=rows), step).pages(2 * DAY // step)) for _ in range(3))
+
+    fine, coarse = pages(STEPS[0]), pages(STEPS[2])
+    assert fine <= 1.3 * coarse + 3
+    assert fine / (3 * 28) < 0.3
+
+
+@every_step
+def test_the_range_never_goes_below_zero_for_a_series_that_never_has(step):
+    shop = Shop(step)
+    rows = watch(shop.random.poisson(np.maximum(shop.wave - 70, 0.3)), step).rows
+    assert np.nanmin(rows["lower"]) == 0
+    assert np.nanmin(rows["expected"]) >= 0
+    assert np.nanmin(watch(shop.noise(), step).rows["lower"]) < 0

@@ -41,9 +41,9 @@ def test_floats_at_the_edges_have_pythons_bits():
 
 
 @seeded
-@given(st.lists(st.from_regex(r"[+-]?([0-9]{1,25}\.?[0-9]{0,25}|\.[0-9]{1,25})([eE][+-]?[0-9]{1,3})?", fullmatch=True)))
-def test_any_decimal_has_pythons_bits(texts):
-    assert_read_as_python_does(texts)
+@given(st.integers(-(10**25), 10**25), st.text("0123456789", max_size=25), st.integers(-350, 350))
+def test_any_decimal_has_pythons_bits(whole, fraction, exponent):
+    assert_read_as_python_does([f"{whole}.{fraction}", f"{whole}e{exponent}", f"{whole}.{fraction}E{exponent:+}"])
 
 
 @seeded

@@ -5,6 +5,7 @@ import logging
 import time
 from collections import defaultdict
 from contextlib import aclosing, nullcontext
+from itertools import chain
 
 from tidegauge.config.queries import Query
 from tidegauge.engine.engine import Engine
@@ -46,8 +47,9 @@ def attach(daemon: Daemon) -> None:
 def _newest_times(engine: Engine) -> dict[str, int]:
     """For each query, its newest sample. A chunk is logged whole, so nothing before that is missing."""
     newest: dict[str, int] = {}
-    times = engine.registry.preparation["last_at"]
-    for number, series in engine.registry.series.items():
+    registry = engine.registry
+    times = registry.preparation["last_at"]
+    for number, series in chain(registry.series.items(), registry.members.items()):
         if series.source == "query":
             newest[series.name] = max(newest.get(series.name, 0), int(times[number]))
     return newest

@@ -183,7 +183,8 @@ class Engine:
         self.upstream.clock = clock = max(self.clock, now)
         registry.reuse_retired()
         registry.maintenance = [window for window in registry.maintenance if window.end > clock - HOUR]
-        results = self._judge(self.upstream.close_buckets(flush=False), self._has_limits)
+        closed = self.upstream.close_buckets(flush=False)
+        results = self._judge(closed, self._has_limits)
 
         silences, expired = np.empty(len(states), np.int64), np.empty(len(states), np.bool_)
         heard = np.zeros((len(registry.sources), 2), np.int64)
@@ -198,7 +199,7 @@ class Engine:
             results.alerts += source.tick(registry.rulebook, clock, heard_at, step)
         if registry.watches:
             results.alerts += registry.watches.tick(clock, states["watch"])
-        expired[results.rows["id"]] = False  # its rows must be named first, so it goes with the next tick
+        expired[closed["id"]] = False  # its rows must be named first, so it goes with the next tick
         if expired.any():
             self._remove(np.flatnonzero(expired).astype(np.int32), results)
         return results

@@ -234,7 +234,7 @@ def survey(
         expired[i] = state.role not in (FREE, RETIRED) and silences[i] > lifetime(state)
         if state.role == TARGET:  # its rows lag its members, and one with a lifetime goes on without them
             silences[i] = 0 if state.lifetime else silences[i] - 2 * state.step
-        elif state.seen > GAPS // 2 and state.origin != DERIVED:
+        elif state.seen > GAPS // 2 and state.step and state.origin != DERIVED:
             source = sources[state.source]
             if state.heard_at > source[0] or (state.heard_at == source[0] and state.step < source[1]):
                 source[0], source[1] = state.heard_at, state.step

@@ -7,10 +7,11 @@ from tidegauge.engine.results import ABSENT, Alert
 from tidegauge.engine.rulebook import Rulebook
 from tidegauge.engine.vocabulary import Outcome, Reason
 from tidegauge.series import Series
-from tidegauge.times import MINUTE
+from tidegauge.times import DAY, MINUTE
 
 SHORTEST_SILENCE = 5 * MINUTE
 SILENT_STEPS = 5
+MEMORY = 8 * DAY
 
 
 @dataclass
@@ -20,8 +21,8 @@ class Source:
     step: int = 0
     started_at: int = 0
     """Of the alert, while it fires."""
-    lulls: list[int] = field(default_factory=lambda: [0, 0])
-    """The last two long silences. A sender that delivers in bursts has them all the time, and an outage is one."""
+    silences: list[list[int]] = field(default_factory=list)
+    """The length and end of the longest recent ones. Bursts and quiet nights repeat, while an outage does not."""
 
     def alert(self, rulebook: Rulebook) -> Alert:
         series = Series("tidegauge_source", (("source", self.name),))
@@ -36,13 +37,14 @@ class Source:
         if heard_at > self.heard_at:
             if self.started_at:
                 alerts.append(self._end(rulebook, clock, Outcome.RECOVERED))
-            if self.heard_at and heard_at - self.heard_at > SHORTEST_SILENCE // 2:
-                self.lulls = [self.lulls[1], heard_at - self.heard_at]
+            recent = [one for one in self.silences if heard_at - one[1] < MEMORY]
+            self.silences = sorted([*recent, [heard_at - (self.heard_at or heard_at), heard_at]], reverse=True)[:8]
             self.heard_at, self.step = heard_at, step
         if self.started_at and clock - self.started_at > GIVE_UP_AFTER:
             alerts.append(self._end(rulebook, clock, Outcome.VANISHED))
         elif heard_at and not self.started_at:
-            usual = max(SHORTEST_SILENCE, SILENT_STEPS * self.step, 2 * min(self.lulls))
+            repeated = self.silences[1][0] if len(self.silences) > 1 else 0
+            usual = max(SHORTEST_SILENCE, SILENT_STEPS * self.step, 2 * repeated)
             deadline = self.heard_at + (self.alert(rulebook).settings.absent_after or usual)
             if deadline < clock <= deadline + GIVE_UP_AFTER:
                 self.started_at = deadline

@@ -8,7 +8,7 @@ position, and so repeats every allocation, while each block skips the entries th
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any
 
 import numpy as np
@@ -118,7 +118,8 @@ def _restore_registry(registry: Registry, meta: dict[str, Any], arrays: Arrays) 
     registry.member_id_of = {series: one for one, series in registry.members.items()}
     roles = registry.preparation["role"]
     registry.free, registry.retired = (np.flatnonzero(roles == role).tolist() for role in (FREE, RETIRED))
-    registry.sources = [Source(**source) for source in meta["sources"]]
+    known = [field.name for field in fields(Source)]
+    registry.sources = [Source(**{key: one[key] for key in known if key in one}) for one in meta["sources"]]
     registry.maintenance = [Maintain(**window) for window in meta["maintenance"]]
     registry.watches.follow(registry.rulebook, registry.limit, meta["clock"])
     link(registry, {one: registry.route(one) for one in sorted([*registry.series, *registry.members])})

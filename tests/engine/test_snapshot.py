@@ -19,18 +19,28 @@ def test_restarts_change_nothing():
     assert steady.outcome() == restarted.outcome()
 
 
+NAMES = ["s{}", "t{}", "t{}_sum", "t{}_count", 'pods{{pod="{}"}}', 'twins{{twin="{}"}}', "events{}"]
+RULES = [
+    LIGHT,
+    {"match": "pods", "aggregate": {"without": "pod"}},
+    {"match": '{__name__=~"events.*"}', "kind": "event"},
+    {"match": '{__name__=~"s.*"}', "absent_after": "3m", "limit": 2},
+]
+
+
 def churn(engine, rng, turn):
     """One random entry, with series and whole blocks coming and going."""
-    ids = engine.registry.ids()
-    match rng.integers(7) if len(ids) else 0:
+    ids, inputs = engine.registry.ids(), [*engine.registry.series, *engine.registry.members]
+    match rng.integers(8) if len(ids) else 0:
         case 0:
-            return Register([Series(f"s{n}") for n in rng.integers(60, size=12)])
+            return Register([named(rng.choice(NAMES).format(n), "otlp") for n in rng.integers(12, size=12)])
         case 1:
             return Forget(ids[engine.registry.block_of[ids] == engine.registry.block_of[rng.choice(ids)]])
         case 2:
             return rng.choice([Forget, Accept])(np.unique(rng.choice(ids, 3)))
         case 3:
             return Tick(at(60 * turn))
+    ids = np.array(sorted(i for i in inputs if engine.registry.input_id(engine.registry.name(i)) == i), np.int32)
     return Batch(ids, np.full(len(ids), at(60 * turn)), rng.choice([1.0, 2.0, 3.0, STALE], len(ids)))
 
 
@@ -41,14 +51,16 @@ def state(engine):
         for number, block in registry.blocks.items()
         for name, array in block.arrays.items()
     }
-    return registry.series, registry.row_of[registry.ids()].tolist(), engine.judged, engine.refused, blocks
+    upstream = registry.members, repr(engine.alerts()), registry.buckets.records["high"].tolist()
+    return upstream, registry.series, registry.row_of[registry.ids()].tolist(), engine.judged, engine.refused, blocks
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_blocks_saved_at_later_positions_recover_to_the_same_state(seed, monkeypatch):
     monkeypatch.setattr(placement, "SMALLEST", 4)
     monkeypatch.setattr(placement, "LARGEST", 4)
-    rng, engine, log = np.random.default_rng(seed), Engine(config(LIGHT, limits={"max_series": 30})), []
+    rng, log = np.random.default_rng(seed), []
+    engine = Engine(config(*RULES, limits={"max_series": 20}, series={"drop_labels": "twin"}))
 
     def go_on(entries):
         for _ in range(entries):

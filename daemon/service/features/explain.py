@@ -1,7 +1,7 @@
 """`GET /api/v1/explain`: the report cards of some series."""
 
 import asyncio
-from functools import partial
+from functools import cache, partial
 
 from aiohttp import web
 
@@ -25,11 +25,19 @@ def attach(daemon: Daemon) -> None:
         series = await select(daemon, selector)
         # The source of a series that is not there is unknown, so take one that the profile applies to.
         shown = series[: int(limit)] if series else list(filter(None, [selector.exact_series("remote_write")]))
-        await asyncio.to_thread(lambda: report(Outlook().state))  # compiles its kernels off the engine thread
+        await asyncio.to_thread(_load_kernels)
         cards = [await daemon.call(partial(_card, series=one)) for one in shown]
         return web.json_response({"series": cards, "total": len(series)})
 
     daemon.route("GET", "/api/v1/explain", explain, "read")
+
+
+@cache
+def _load_kernels() -> None:
+    """So that the engine thread never waits for the compiler."""
+    model = Outlook()
+    model.learn_many(range(100))
+    report(model.state)
 
 
 def _card(engine: Engine, series: Series) -> Card:

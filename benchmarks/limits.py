@@ -55,7 +55,7 @@ def ours(disks: NDArray[np.float64]) -> Firing:
 
 
 def predict_linear(disks: NDArray[np.float64], window_hours: int) -> Firing:
-    """`predict_linear(used[window], 24h) > 100` with `for: 1h`, as in node-exporter's published rules."""
+    """`predict_linear(used[window], 24h) > 100` with `for: 1h`, computed by least squares."""
     size = window_hours * PER_HOUR
     ago = np.arange(size) - (size - 1.0)
     weights = 1 / size + (ago - ago.mean()) / np.sum((ago - ago.mean()) ** 2) * (WARN_HOURS * PER_HOUR - ago.mean())
@@ -81,7 +81,7 @@ def judged(firing: Firing, disks: NDArray[np.float64]) -> Iterator[Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--disks", type=int, default=100)
+    parser.add_argument("--disks", type=int, default=40)
     options = parser.parse_args()
     rng = np.random.default_rng(options.seed)
     disks = np.array([disk(rng, fills=i % 2 == 1) for i in range(options.disks)])

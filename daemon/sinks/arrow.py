@@ -8,6 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+# Arrow's own allocator keeps some ten megabytes for each thread that has ever rendered.
+pa.set_memory_pool(pa.system_memory_pool())
+
 
 def strings(texts: Collection[bytes]) -> Any:
     """Nothing checks that they are UTF-8, so they may be any bytes."""

@@ -11,12 +11,12 @@ from tidegauge.sinks import arrow
 from tidegauge.sinks.columns import Column
 from tidegauge.sinks.families import HELP, PREFIX
 
-CHUNK_LINES = 8192  # about a megabyte, so the whole text is never in memory
+CHUNK_LINES = 4096  # about half a megabyte, so the whole text is never in memory
 
 
 def render(columns: Sequence[Column], labels: NDArray[np.object_]) -> Iterator[bytes]:
     """`labels` has the `label_text` of each row, encoded."""
-    texts, announced = arrow.strings(labels.tolist()), set()
+    announced: set[str] = set()
     for column in columns:
         name = PREFIX + column.family
         opening = (name + "{" + f'horizon="{column.horizon}",' * bool(column.horizon)).encode()
@@ -30,4 +30,4 @@ def render(columns: Sequence[Column], labels: NDArray[np.object_]) -> Iterator[b
             values = arrow.numbers(part.values).cast(pa.large_string())
             if np.isinf(part.values).any():
                 values = pc.replace_substring(pc.replace_substring(values, "-inf", "-Inf"), "inf", "+Inf")
-            yield arrow.interleaved(opening, texts.take(arrow.numbers(part.places)), b"} ", values, b"\n")
+            yield arrow.interleaved(opening, arrow.strings(labels[part.places].tolist()), b"} ", values, b"\n")

@@ -1,10 +1,14 @@
 """The config file. Every key is optional and an unknown key is an error."""
 
-from pydantic import Field
+from collections import Counter
+from typing import Any
+
+from pydantic import Field, field_validator
 
 from tidegauge.config.alerts import Alerts
 from tidegauge.config.exports import Exports
 from tidegauge.config.fields import Section, TimeZone
+from tidegauge.config.groups import Group
 from tidegauge.config.inputs import Inputs
 from tidegauge.config.limits import Limits
 from tidegauge.config.queries import Query
@@ -25,8 +29,18 @@ class Config(Section):
     series: Selection = Field(default_factory=Selection)
     rules: tuple[Rule, ...] = ()
     """Settings for the series that a selector matches."""
+    groups: tuple[Group, ...] = ()
+    """Series that are judged together."""
     alerts: Alerts = Field(default_factory=Alerts)
     exports: Exports = Field(default_factory=Exports)
     server: Server = Field(default_factory=Server)
     storage: Storage = Field(default_factory=Storage)
     limits: Limits = Field(default_factory=Limits)
+
+    @field_validator("queries", "groups")
+    @classmethod
+    def _distinct_names(cls, entries: tuple[Any, ...]) -> tuple[Any, ...]:
+        for name, count in Counter(getattr(entry, "name", None) for entry in entries).items():
+            if name and count > 1:
+                raise ValueError(f"the name {name[:50]!r} is used {count} times: give each its own")
+        return entries

@@ -9,7 +9,7 @@ import pandas as pd
 import tidegauge
 from tidegauge.config import Config
 from tidegauge.service.daemon import Daemon
-from tidegauge.sources.loading import LOADERS
+from tidegauge.sources.loading import load_all_decoders
 
 
 async def start_and_stop(folder: str) -> None:
@@ -18,8 +18,7 @@ async def start_and_stop(folder: str) -> None:
         pass
 
 
-for load_decoder in LOADERS.values():
-    load_decoder()
+load_all_decoders()
 with tempfile.TemporaryDirectory() as state:
     for _ in range(2):  # the second start restores a snapshot
         asyncio.run(start_and_stop(state))

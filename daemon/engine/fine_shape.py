@@ -17,6 +17,7 @@ from tidegauge.forecasters.outlook.history import DAY, HOUR, MAIN
 
 _CLEAR = 4.0  # mean sizes of the detail, which for noise alone is 3.2 deviations
 _SHORT_SEASON = 3 * HOUR  # Outlook has such a season's detail already
+_MOST_GAIN = 2.0  # the mean day has a weekday's detail only in part
 _MARGIN = 3  # hours by which the curve overlaps the day at each end
 
 
@@ -62,7 +63,7 @@ def sharpen(
         for side in (-1, 1):
             rise = season_table.read(day, clock + side * HOUR) - _detail(day, curve, clock + side * HOUR) - here
             agreement, power = agreement + rise * (bands[i + side].expected - bands[i].expected), power + rise**2
-        change, band = detail * min(max(agreement / power, 0), 1), bands[i]
+        change, band = detail * min(max(agreement / power, 0), _MOST_GAIN), bands[i]
         floor = -math.inf if outlook.negative else 0.0
         band.expected = max(band.expected + change, floor)
         band.lower, band.upper = (

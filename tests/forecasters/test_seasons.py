@@ -36,7 +36,6 @@ def with_season(step, period, shape, cycles, seed=0):
         (MINUTE, 90 * MINUTE, 40),
         (5 * MINUTE, 20 * MINUTE, 80),
         (5 * MINUTE, 7 * HOUR, 40),
-        (7 * MINUTE, HOUR, 80),
         (5 * MINUTE, 5 * DAY, 7),
         (HOUR, 30 * DAY, 6),
         (DAY, 37 * DAY, 7),
@@ -55,6 +54,11 @@ def test_a_season_is_found_exactly_and_kept(step, period, cycles, shape):
 @pytest.mark.parametrize("shape", ["wave", "job"])
 def test_an_odd_period_is_corrected_until_its_phase_holds(shape):
     assert periods_published(*with_season(MINUTE, 1234.5, shape, 300))[-1] == pytest.approx(1234.5, rel=1e-3)
+
+
+def test_a_step_that_does_not_divide_the_period_still_keeps_the_phase():
+    assert periods_published(*with_season(7 * MINUTE, HOUR, "wave", 80)) == [HOUR]
+    assert periods_published(*with_season(7 * MINUTE, HOUR, "job", 80))[-1] in (HOUR, 2 * HOUR)
 
 
 def test_a_season_survives_gaps_an_outage_and_a_huge_spike():

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tidegauge.backtesting.running import backtest as backtest
     from tidegauge.errors import InputError as InputError
     from tidegauge.history.frames import forecast as forecast
     from tidegauge.history.frames import replay as replay
@@ -11,8 +12,13 @@ if TYPE_CHECKING:
 __version__ = "0.1.0.dev0"
 
 # Imported on first use, so that `tidegauge --help` loads neither numba nor pandas.
-_HOMES = {"InputError": "errors", "forecast": "history.frames", "replay": "history.frames"}
-__all__ = ["InputError", "forecast", "replay"]
+_HOMES = {
+    "InputError": "errors",
+    "backtest": "backtesting.running",
+    "forecast": "history.frames",
+    "replay": "history.frames",
+}
+__all__ = ["InputError", "backtest", "forecast", "replay"]
 
 
 def __getattr__(name: str) -> Any:

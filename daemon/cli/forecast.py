@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from tidegauge.cli.input_options import Input, with_input
+from tidegauge.cli.report_output import Report, report_output
 from tidegauge.cli.table_output import table_output
 from tidegauge.cli.terminal import progress_bar, say
 
@@ -15,18 +16,24 @@ def command(
     source: Input,
     horizon: Annotated[str, Option(metavar="H", help="How far ahead: a number of steps, or a duration such as 3d.")],
     out: Annotated[Path | None, Option(metavar="FILE", help="Write the forecast: .csv, .parquet or .jsonl.")] = None,
+    report: Report = None,
 ) -> None:
     """Forecast each series from the end of its history, with a 95% prediction interval."""
+    from tidegauge.backtesting.recording import Recording
     from tidegauge.history import summary
     from tidegauge.history.forecasting import Horizon, forecast_tables
     from tidegauge.history.replaying import Replay
 
     ahead = Horizon.parse(horizon)
-    with table_output(out, source) as output:
+    with table_output(out, source) as output, report_output(report, source, out) as write:
         job = source.load()
         with progress_bar("Learning") as progress:
-            replay = Replay(job, progress=progress)
+            replay = (Recording if write else Replay)(job, progress=progress)
             tables = forecast_tables(replay, ahead)
+            if write and isinstance(replay, Recording):
+                from tidegauge.report.page import reporting_forecasts
+
+                tables = reporting_forecasts(tables, replay, write)
             if output:
                 output.write(tables, replay.series)
             else:
@@ -35,3 +42,5 @@ def command(
     say(summary.input_summary(replay))
     if output:
         say([f"Wrote {summary.counted(output.rows, 'row')} to {out}."])
+    if report:
+        say([f"Wrote {report}."])

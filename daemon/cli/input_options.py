@@ -59,14 +59,14 @@ class Input:
         files = [Path("/dev/stdin") if str(path) == STANDARD_INPUT else path for path in self.files or ()]
         return list_files(files, Account()) + ([self.config] if self.config else [])
 
-    def load(self) -> "Job":
+    def load(self, **more: Any) -> "Job":
         from tidegauge.history.loading import load
 
         if bool(self.files) == bool(self.query) or (self.url and not self.query):
             raise InputError("give either files (- is standard input), or --url and --query")
         options = {name: value for name, value in vars(self).items() if name != "files" and value is not None}
         with progress_bar("Reading") as progress:
-            return load(self.files, progress=progress, **options)
+            return load(self.files, progress=progress, **options | more)
 
 
 def with_input(command: Callable[..., None]) -> Callable[..., None]:

@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from tidegauge.cli.input_options import Input, with_input
+from tidegauge.cli.report_output import Report, report_output
 from tidegauge.cli.table_output import TABLE_SUFFIXES, table_output
 from tidegauge.cli.terminal import progress_bar, say
 from tidegauge.errors import InputError
@@ -20,6 +21,7 @@ def command(
         Path | None, Option(metavar="FILE", help="Write a row for each sample: .csv, .parquet, .jsonl or .om.")
     ] = None,
     details: Annotated[bool, Option("--details", help="Add each model's own forecast or score to --out.")] = False,
+    report: Report = None,
     state_dir: Annotated[
         Path | None, Option(metavar="DIR", help="Teach this history to the stopped daemon whose state is here.")
     ] = None,
@@ -27,21 +29,28 @@ def command(
     """Run history through the engine and print the alerts."""
     if details and (out is None or out.suffix == ".om"):
         raise InputError("--details adds columns to a table, so it needs --out with .csv, .parquet or .jsonl")
-    with table_output(out, source, (*TABLE_SUFFIXES, ".om")) as output:
+    with table_output(out, source, (*TABLE_SUFFIXES, ".om")) as output, report_output(report, source, out) as write:
         job = source.load()
+        from tidegauge.backtesting.recording import Recording
         from tidegauge.history import summary
         from tidegauge.history.replaying import THREADS, Replay
         from tidegauge.store.warming import warming
 
         state = warming(state_dir, job.config, details=details, threads=THREADS) if state_dir else nullcontext()
         with state as engine, progress_bar("Replaying") as progress:
-            replay = Replay(job, details=details, progress=progress, engine=engine)
+            replay = (Recording if write else Replay)(job, details=details, progress=progress, engine=engine)
             if output:
                 output.write(map(replay.table, replay), replay.series)
             else:
                 deque(replay, maxlen=0)
+            if write and isinstance(replay, Recording):
+                from tidegauge.report.page import replay_page
+
+                write(replay_page(replay))
     say([*summary.alert_table(replay), *summary.input_summary(replay), summary.alert_count(replay)])
     if output:
         say([f"Wrote {summary.counted(output.rows, 'row')} to {out}."])
+    if report:
+        say([f"Wrote {report}."])
     if state_dir:
         say([f"Saved what was learnt in {state_dir}."])

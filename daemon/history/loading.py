@@ -36,15 +36,20 @@ def load(
     query: str | None = None,
     since: str = "21d",
     until: str | None = None,
+    also_under: Config | None = None,
     progress: Progress = lambda share: None,
 ) -> Job:
-    """`data` is a pandas frame or series, a path or a list of paths, or None when there is a `query`."""
-    settings = _config(config, timezone)
+    """`data` is a pandas frame or series, a path or a list of paths, or None when there is a `query`.
+
+    `also_under` is a second config that the history will be run with.
+    """
+    settings = settled_config(config, timezone)
     check_resampling(step, aggregate)
     if decimal not in _MARKS:
         raise InputError(f"decimal: {quoted(decimal)} is neither point nor comma")
     if date_order not in (None, "dmy", "mdy", "ymd"):
         raise InputError(f"date_order: {quoted(date_order)} is not one of dmy, mdy, ymd")
+    rules = settings.rules + (also_under.rules if also_under else ())
     options = ReadOptions(
         timezone=settings.timezone,
         date_order=date_order,
@@ -55,7 +60,7 @@ def load(
         by=(by,) if isinstance(by, str) else tuple(by),
         sheet=sheet,
         count_rows=aggregate == "count" or (aggregate is None and any(rule.kind == "event" for rule in settings.rules)),
-        keep_missing=any(rule.missing != "skip" or rule.absent_after for rule in settings.rules),
+        keep_missing=any(rule.missing != "skip" or rule.absent_after for rule in rules),
         max_series=max(ReadOptions.max_series, settings.limits.max_series or 0),
     )
     if query is not None:
@@ -70,7 +75,7 @@ def load(
     return Job.plan(read_frame(data, options), settings, step, aggregate)
 
 
-def _config(config: Config | Mapping[str, Any] | str | Path | None, timezone: str | None) -> Config:
+def settled_config(config: Config | Mapping[str, Any] | str | Path | None, timezone: str | None) -> Config:
     try:
         if timezone is not None:
             Config(timezone=timezone)

@@ -83,7 +83,7 @@ def read_history(paths: Sequence[Path], options: ReadOptions, progress: Progress
     files = list_files(paths, collector.account)
     for number, file in enumerate(files):
         name = "standard input" if str(file) == STANDARD_INPUT else str(file)
-        with _explained(name), rereadable(file) as path:
+        with explained(name), rereadable(file) as path:
             size = path.stat().st_size
 
             def on_read(position: int, number: int = number, size: int = size) -> None:
@@ -95,7 +95,7 @@ def read_history(paths: Sequence[Path], options: ReadOptions, progress: Progress
 
 
 @contextmanager
-def _explained(name: str) -> Iterator[None]:
+def explained(name: str) -> Iterator[None]:
     """Turn what the libraries raise about a damaged file into a message that names the file."""
     damage = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, ParseError, csv.Error, pa.ArrowException)
     try:

@@ -1,0 +1,1 @@
+"""Measure forecasts and alerts on history, compare configs and tune them."""

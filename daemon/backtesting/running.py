@@ -1,0 +1,208 @@
+"""A whole backtest, from a job to figures that can be written as JSON."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from tidegauge.backtesting import comparison, faults, gates, wording
+from tidegauge.backtesting.alert_scores import Prices
+from tidegauge.backtesting.evaluation import Evaluation, Finding, Terms
+from tidegauge.backtesting.json_text import json_text
+from tidegauge.backtesting.labels import Labels, Windows, read_windows
+from tidegauge.backtesting.walking import Survey
+from tidegauge.config import Config
+from tidegauge.errors import InputError
+from tidegauge.history.forecasting import Horizon
+from tidegauge.history.loading import load, settled_config
+from tidegauge.history.replaying import Job
+from tidegauge.history.summary import input_summary
+from tidegauge.sinks.output_file import output_file
+from tidegauge.sources.files.options import ReadOptions
+from tidegauge.sources.files.reading import Progress
+from tidegauge.times import DAY, rfc3339
+
+MOST_HORIZONS, FURTHEST_STEPS, FURTHEST = 16, 10_000, 3660 * DAY
+
+Stage = Callable[[str], AbstractContextManager[Progress]]
+"""Opens a progress bar with a title."""
+
+
+def unwatched(title: str) -> AbstractContextManager[Progress]:
+    return nullcontext(lambda share: None)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What is asked of a backtest. It is checked before the history is read."""
+
+    config: Config
+    windows: Windows | None
+    horizons: Sequence[Horizon]
+    prices: Prices
+    bounds: Mapping[str, float]
+    against: tuple[str, Config] | None = None
+    ablate: bool = False
+
+    def __post_init__(self) -> None:
+        gates.validate(self.bounds)
+        if len(self.horizons) > MOST_HORIZONS or any(
+            horizon.steps > FURTHEST_STEPS or horizon.duration > FURTHEST for horizon in self.horizons
+        ):
+            raise InputError(
+                f"--horizon: give at most {MOST_HORIZONS}, each of up to {FURTHEST_STEPS:,} steps or 10 years"
+            )
+
+
+def windows_for(labels: Any, config: Config, date_order: str | None, encoding: str | None) -> Windows | None:
+    """The labels' times are read as those of the history are."""
+    options = ReadOptions(timezone=config.timezone, date_order=date_order, encoding=encoding)
+    return None if labels is None else read_windows(labels, options)
+
+
+def under(job: Job, own: Config, other: Config) -> Job:
+    """The job with another config in place of the user's own, and still with the rule that resamples its input."""
+    return replace(job, config=other.model_copy(update={"rules": (*other.rules, *job.config.rules[len(own.rules) :])}))
+
+
+class Backtest:
+    """`str()` gives what the command prints, and `figures` what `--json` writes, with NaN for null."""
+
+    def __init__(self, job: Job, request: Request, stage: Stage = unwatched) -> None:
+        labels, survey = Labels.of(job.history, request.windows), Survey.of(job.history)
+        gates.validate(request.bounds, labels is not None)
+        terms = Terms(
+            survey, list(dict.fromkeys(request.horizons)) or survey.usual_horizons(job), labels, request.prices
+        )
+
+        def evaluated(title: str, job: Job) -> Evaluation:
+            with stage(title) as progress:
+                return Evaluation(job, terms, progress)
+
+        self.evaluation = this = evaluated("Backtesting", job)
+        forecasts = this.forecast_table(this.findings.values())
+        errors = [row["mase"] for row in forecasts if row["model"] == this.forecaster]
+        self.overall = this.figures | {"mase": max(errors, default=math.nan)}
+        """The figures of all series together."""
+        self.summary: dict[str, Any] = {
+            "start": rfc3339(job.history.start),
+            "end": rfc3339(job.history.end),
+            "timezone": job.config.timezone,
+            "labels": labels.windows.source if labels else None,
+            "prices": vars(request.prices),
+            "notes": [*input_summary(this.recording), *this.notes],
+            "overall": self.overall,
+            "forecaster": this.forecaster,
+            "forecasts": forecasts,
+            "faults": faults.table(this.faults),
+            "curves": this.curves,
+            "gates": gates.check(request.bounds, self.overall),
+            "against": None,
+            "ablations": [],
+        }
+        if request.against:
+            other = evaluated("Comparing", under(job, request.config, request.against[1]))
+            self.summary["against"] = {
+                "config": request.against[0],
+                "overall": other.figures,
+                "gained": comparison.only_in(this, other),
+                "lost": comparison.only_in(other, this),
+                "differences": comparison.compare(this, other),
+            }
+        for model, config in comparison.ablations(job.config, this.ablatable if request.ablate else ()):
+            other = evaluated(f"Without {model}", replace(job, config=config))
+            row = {"without": model, "overall": other.figures, "differences": comparison.compare(other, this)}
+            self.summary["ablations"].append(row)
+
+    @property
+    def passed(self) -> bool:
+        return all(gate["passed"] for gate in self.summary["gates"])
+
+    @cached_property
+    def figures(self) -> dict[str, Any]:
+        return self.summary | {"series": [self._of_series(one) for one in self.evaluation.findings.values()]}
+
+    @property
+    def series(self) -> pd.DataFrame:
+        """A row of alert figures for each series."""
+        findings = self.evaluation.findings.values()
+        return pd.DataFrame([{"series": one.name} | one.figures for one in findings]).set_index("series")
+
+    @property
+    def forecasts(self) -> pd.DataFrame:
+        """A row for each horizon and model, over all series."""
+        return pd.DataFrame(self.summary["forecasts"])
+
+    def to_json(self) -> str:
+        return json_text(self.figures) + "\n"
+
+    def write_report(self, path: Path | str) -> None:
+        from tidegauge.report.page import backtest_page
+
+        with output_file(Path(path), map(Path, set(self.evaluation.recording.history.files)), "report") as file:
+            file.write(backtest_page(self).encode(errors="replace"))
+
+    def lines(self) -> list[str]:
+        return list(wording.lines(self.summary, list(self.evaluation.findings.values())))
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())
+
+    def _of_series(self, finding: Finding) -> dict[str, Any]:
+        alerts = [
+            {
+                "start": rfc3339(alert.started_at),
+                "end": None if alert.ended_at is None else rfc3339(alert.ended_at),
+                "reason": alert.reason.word,
+                "false": finding.false[number] if finding.false else None,
+            }
+            for number, alert in enumerate(finding.alerts)
+        ]
+        windows = [
+            {"start": rfc3339(one.start), "end": rfc3339(one.end), "delay_seconds": one.delay}
+            for one in finding.incidents
+        ]
+        lists = {"alerts": alerts, "windows": windows, "forecasts": self.evaluation.forecast_table([finding])}
+        return {"series": finding.name} | finding.figures | lists
+
+
+def backtest(
+    frame: Any,
+    *,
+    labels: Any = None,
+    horizons: Sequence[int | str | timedelta] = (),
+    against: Config | Mapping[str, Any] | str | Path | None = None,
+    ablate: bool = False,
+    miss_cost: float = Prices.miss,
+    page_cost: float = Prices.false_page,
+    **options: Any,
+) -> Backtest:
+    """Measure forecasts and alerts, as `tidegauge backtest` does.
+
+    `frame` and `options` are as for `replay`, and `options` also takes the gates, such as `min_recall`. `labels` is a
+    path, or a frame with the columns `start`, `end` and perhaps `series`.
+
+    >>> import numpy as np
+    >>> times = pd.date_range("2024-01-01", periods=3000, freq="5min")
+    >>> orders = pd.Series(np.random.default_rng(0).normal(100, 2, 3000), times, name="orders")
+    >>> orders["2024-01-10 12:00":"2024-01-10 13:00"] = 0
+    >>> outages = pd.DataFrame({"start": ["2024-01-10 12:00"], "end": ["2024-01-10 13:00"]})
+    >>> result = backtest(orders, labels=outages, min_recall=1)
+    >>> result.passed, result.overall["caught"], result.overall["median_delay_seconds"]
+    (True, 1, 0.0)
+    """
+    bounds = {name: bound for name in gates.GATES if (bound := options.pop(name, None)) is not None}
+    zone, other = options.get("timezone"), None
+    if against is not None:
+        other = str(against) if isinstance(against, str | Path) else "the other config", settled_config(against, zone)
+    options["config"] = config = settled_config(options.get("config"), zone)
+    windows = windows_for(labels, config, options.get("date_order"), options.get("encoding"))
+    ahead = [Horizon.parse(one) for one in ([horizons] if isinstance(horizons, str | int | timedelta) else horizons)]
+    request = Request(config, windows, ahead, Prices(miss_cost, page_cost), bounds, other, ablate)
+    return Backtest(load(frame, also_under=other[1] if other else None, **options), request)

@@ -1,0 +1,247 @@
+"""Choose `sensitivity` and `for` on the earlier part of a history, and keep them only if the later part agrees.
+
+Candidates are screened on recorded scores. Every figure that is reported comes from a full run of the engine.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from tidegauge.backtesting.alert_scores import Prices, Stretches, Truth
+from tidegauge.backtesting.candidates import Candidate, Outcomes, recorded, tried
+from tidegauge.backtesting.comparison import SIGNIFICANCE
+from tidegauge.backtesting.evaluation import covered
+from tidegauge.backtesting.labels import Labels
+from tidegauge.backtesting.recording import Recording, Track
+from tidegauge.backtesting.running import Stage, under, unwatched
+from tidegauge.backtesting.tuned_rules import Change
+from tidegauge.config import Config
+from tidegauge.config.rules import Rule
+from tidegauge.engine.rulebook import Rulebook
+from tidegauge.errors import InputError
+from tidegauge.history.replaying import Job
+from tidegauge.times import DAY, SECOND, WEEK
+
+LEARNING, EARLIER = 0.1, 2 / 3  # of the time: the models settle, then thresholds are tuned, and the rest tests them
+SENSITIVITIES = (1.5, 1.3, 1.15, 1, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.14, 0.1, 0.05)
+HOLDS = (0, 0.9, 1.9, 3.9)  # in steps; short of whole ones, so that jitter does not cost another
+MOST_NEEDLESS = 0.05  # an alert that hardly stops firing pages rarely and catches everything
+_FEWEST_SAMPLES = 100
+_NOISY = 0.01  # the chance that any ordinary series is singled out
+
+
+class Part(NamedTuple):
+    start: int
+    end: int
+    weeks: float
+
+    def holds(self, times: NDArray[np.int64]) -> NDArray[np.bool_]:
+        return (times >= self.start) & (times < self.end)
+
+
+class Count(NamedTuple):
+    """What happened in one part, as (series, day) for each page, false page and missed incident."""
+
+    pages: list[tuple[int, int]]
+    false_pages: list[tuple[int, int]]
+    missed: list[tuple[int, int]]
+    incidents: int
+
+    @classmethod
+    def of(cls, outcomes: Mapping[int, Outcomes], part: Part) -> "Count":
+        pages, false, incidents, caught = [], [], {}, set()
+        for number, one in outcomes.items():
+            pages += [(number, day) for day in (one.pages[part.holds(one.pages)] // DAY).tolist()]
+            false += [(number, day) for day in (one.false_pages[part.holds(one.false_pages)] // DAY).tolist()]
+            within = part.holds(one.starts)
+            for key, day in zip(one.keys[within].tolist(), (one.starts[within] // DAY).tolist(), strict=True):
+                incidents[key] = number, day
+            caught.update(one.keys[one.caught].tolist())
+        return cls(pages, false, [place for key, place in incidents.items() if key not in caught], len(incidents))
+
+    def cost(self, prices: Prices) -> float:
+        return prices.of(len(self.missed), len(self.false_pages))
+
+
+@dataclass
+class Tuning:
+    earlier: Part
+    later: Part
+    current: tuple[Count, Count]
+    notes: list[str]
+    change: Change | None = None
+    """The best on the earlier part, unless that is the config as it stands."""
+    tuned: tuple[Count, Count] | None = None
+    chance: float = math.nan
+    """Of a gain as large as that on the later part, if the change were useless."""
+    rules: list[dict[str, Any]] = field(default_factory=list)
+    """Those that the change adds."""
+
+    @property
+    def adopted(self) -> bool:
+        return self.chance < SIGNIFICANCE
+
+
+def chance_of_gain(gains: Sequence[float]) -> float:
+    """One-sided, by flipping the sign of each gain at random.
+
+    >>> chance_of_gain([1, 1, 1, 1, 1]), chance_of_gain([10, -1, -1])
+    (0.03125, 0.5)
+    """
+    changed = np.array([gain for gain in gains if gain], float)
+    if len(changed) < 2:
+        return 0.5 if changed.sum() > 0 else 1.0
+    options = {"permutation_type": "samples", "alternative": "greater", "batch": 10**6 // len(changed) + 1}
+    return float(stats.permutation_test([changed], np.sum, rng=0, **options).pvalue)
+
+
+class Tuner:
+    """`config` is the user's own, without what `job` adds for resampling."""
+
+    def __init__(self, job: Job, config: Config, labels: Labels | None, budget: float | None, prices: Prices) -> None:
+        self._job, self._config, self._labels, self._budget, self._prices = job, config, labels, budget, prices
+        if labels is None and budget is None:
+            raise InputError("say what to aim for: --pages-per-week, or --labels for the lowest cost")
+
+    def run(self, stage: Stage = unwatched) -> Tuning:
+        def replayed(title: str, config: Config) -> Recording:
+            with stage(title) as progress:
+                return recorded(under(self._job, self._config, config), progress)
+
+        recording = replayed("Replaying", self._config)
+        outcomes, shapes = (
+            self._outcomes(recording),
+            [(one.span, one.step, len(one.rows)) for one in recording.tracks()],
+        )
+        if (longest := max((size for *_, size in shapes), default=0)) < _FEWEST_SAMPLES:
+            raise InputError(f"tuning needs a series of {_FEWEST_SAMPLES} samples, and the longest has {longest}")
+        earlier, later = _parts(covered(span for span, *_ in shapes))
+        current = Count.of(outcomes, earlier), Count.of(outcomes, later)
+        found = len({key for one in outcomes.values() for key in one.keys.tolist()})
+        tuning = Tuning(earlier, later, current, self._labels.unused(found) if self._labels else [])
+        if self._labels and not current[0].incidents:
+            if self._budget is None:
+                raise InputError("no labelled incident lies in the part that is tuned on, so give --pages-per-week")
+            tuning.notes.append("No labelled incident lies in the earlier part, so only the budget is aimed for.")
+        by_cost = current[0].incidents > 0
+        allowed = math.inf if self._budget is None else self._budget * earlier.weeks
+        over = len(current[0].pages) > allowed
+        if not (by_cost or over):
+            return tuning
+
+        standing = Change.standing(self._config)
+        candidates = self._candidates(standing, int(np.median([step for _, step, _ in shapes])), by_cost)
+        highest = max([one.sensitivity for one in candidates] + [rule.sensitivity for rule in self._config.rules])
+        keys = {"sensitivity": highest, "for": 0, "min_deviation": 0, "min_relative_deviation": 0}
+        probe = self._config.model_copy(update={"rules": (*self._config.rules, Rule.model_validate(keys))})
+        screened = self._screen(replayed("Trying thresholds", probe), candidates)
+        if by_cost:
+            change = Change(self._cheapest(screened, earlier, allowed), {})
+        else:
+            change = _within_budget(screened, earlier, allowed, recording)
+        if change == Change(standing, {}):
+            return tuning
+
+        outcomes = self._outcomes(replayed("Confirming", change.applied(self._config)))
+        tuning.change, tuning.rules = change, change.rules(self._config)
+        tuning.tuned = Count.of(outcomes, earlier), Count.of(outcomes, later)
+        tuning.chance = chance_of_gain(self._gains(current[1], tuning.tuned[1], pages=over))
+        return tuning
+
+    def _truths(self, recording: Recording) -> Callable[[Track], Truth]:
+        if self._labels:
+            return self._labels.reader(recording)
+        none = np.empty(0, np.int64)
+        return lambda track: Truth(np.zeros(len(track.rows), np.bool_), Stretches(none, none), none)
+
+    def _outcomes(self, recording: Recording) -> dict[int, Outcomes]:
+        truth_of = self._truths(recording)
+        return {track.id: Outcomes.recorded(track, truth_of(track)) for track in recording.tracks()}
+
+    def _candidates(self, standing: Candidate, step: int, by_cost: bool) -> list[Candidate]:
+        """The nearest to the standing one first, so that it wins a tie."""
+        factors = sorted((one for one in SENSITIVITIES if by_cost or one <= 1), key=lambda one: abs(math.log(one)))
+        levels = [min(float(f"{standing.sensitivity * factor:.2g}"), 100) for factor in factors[1:]]
+        holds = [int(steps * step) // SECOND * SECOND for steps in HOLDS] if by_cost else []
+        pairs = (
+            Candidate(level, hold) for level in [standing.sensitivity, *levels] for hold in [standing.hold, *holds]
+        )
+        return list(dict.fromkeys(pairs))
+
+    def _screen(self, probe: Recording, candidates: Sequence[Candidate]) -> dict[Candidate, dict[int, Outcomes]]:
+        # Two configs that differ in the tuned keys show which of those a series' own rules override.
+        books = [Rulebook(Change(Candidate(number, number * SECOND), {}).applied(self._config)) for number in (2, 3)]
+        screened: dict[Candidate, dict[int, Outcomes]] = {candidate: {} for candidate in candidates}
+        truth_of = self._truths(probe)
+        for track in probe.tracks():
+            one, other = (book.plan(track.series, track.bucketed).settings for book in books)
+            own = [
+                Candidate(
+                    one.sensitivity if one.sensitivity == other.sensitivity else sensitivity,
+                    one.hold if one.hold == other.hold else hold,
+                )
+                for sensitivity, hold in candidates
+            ]
+            for candidate, outcomes in zip(candidates, tried(track, truth_of(track), one, own), strict=True):
+                screened[candidate][track.id] = outcomes
+        return screened
+
+    def _cheapest(self, screened: Mapping[Candidate, Mapping[int, Outcomes]], part: Part, allowed: float) -> Candidate:
+        standing = next(iter(screened.values()))
+
+        def rank(candidate: Candidate) -> tuple[bool, float, float]:
+            outcomes, count = screened[candidate], Count.of(screened[candidate], part)
+            restless = any(
+                one.needless_share > MOST_NEEDLESS + standing[number].needless_share for number, one in outcomes.items()
+            )
+            return restless, max(len(count.pages) - allowed, 0), count.cost(self._prices)
+
+        return min(screened, key=rank)
+
+    def _gains(self, current: Count, tuned: Count, pages: bool) -> list[float]:
+        """By series and day, since the pages of one bad day are not independent."""
+        gains: Counter[Any] = Counter()
+        for sign, count in (1, current), (-1, tuned):
+            priced = (self._prices.false_page, count.false_pages), (self._prices.miss, count.missed)
+            for price, places in ((1, count.pages),) if pages else priced:
+                gains.update({place: sign * price * times for place, times in Counter(places).items()})
+        return list(gains.values())
+
+
+def _parts(stretches: Sequence[tuple[int, int]]) -> tuple[Part, Part]:
+    ends = np.cumsum([end - start for start, end in stretches])
+
+    def time_at(share: float) -> int:
+        place = int(np.searchsorted(ends, int(share * ends[-1])))
+        return int(stretches[place][1] - ends[place] + int(share * ends[-1]))
+
+    weeks = float(ends[-1] / WEEK)
+    earlier = Part(time_at(LEARNING), time_at(EARLIER), (EARLIER - LEARNING) * weeks)
+    return earlier, Part(earlier.end, stretches[-1][1], (1 - EARLIER) * weeks)
+
+
+def _within_budget(
+    screened: Mapping[Candidate, Mapping[int, Outcomes]], part: Part, allowed: float, recording: Recording
+) -> Change:
+    """The most sensitive that fits. Series that are far noisier than the rest pay for it themselves."""
+    candidates, ids = list(screened), list(next(iter(screened.values())))
+    pages = np.array([[part.holds(some[one].pages).sum() for one in ids] for some in screened.values()])
+    allowed = max(allowed, pages[-1].sum())  # alerts of absence and limits go on however deaf the rules are
+    # A series with one page is not yet a noisy one, however quiet the others are.
+    usual = max(float(stats.trim_mean(pages[0], 0.34)), allowed / len(ids), 1)
+    noisy = stats.poisson.sf(pages[0] - 1, usual) < _NOISY / len(ids)
+    noisy &= [Change.can_name(recording.series[one]) and len(ids) > 2 for one in ids]
+    for level, candidate in enumerate(candidates):
+        share = max((allowed - pages[level, ~noisy].sum()) / max(noisy.sum(), 1), pages[level, ~noisy].mean())
+        fits = pages[level:] <= share
+        own = np.where(noisy, level + np.where(fits.any(axis=0), fits.argmax(axis=0), pages[level:].argmin(0)), level)
+        if pages[own, np.arange(len(ids))].sum() <= allowed:
+            break
+    singled = {recording.series[ids[i]]: candidates[own[i]].sensitivity for i in np.flatnonzero(own > level).tolist()}
+    return Change(candidate, singled)

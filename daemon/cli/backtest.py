@@ -1,0 +1,75 @@
+"""tidegauge backtest"""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from tidegauge.cli.input_options import Input, with_input
+from tidegauge.cli.report_output import Report, report_output
+from tidegauge.cli.terminal import progress_bar, say
+from tidegauge.sinks.output_file import output_file
+
+Labels = Annotated[
+    Path | None, Option(metavar="FILE", help="Incident windows: a table of start, end and series, or NAB's JSON.")
+]
+MissCost = Annotated[float, Option(metavar="N", help="The price of a missed incident.")]
+PageCost = Annotated[float, Option(metavar="N", help="The price of a false page.")]
+
+
+@with_input
+def command(
+    source: Input,
+    labels: Labels = None,
+    report: Report = None,
+    json: Annotated[Path | None, Option(metavar="FILE", help="Write every figure as JSON.")] = None,
+    horizon: Annotated[
+        list[str] | None, Option(metavar="H", help="Score forecasts this far ahead, as 12 or 3h. Repeatable.")
+    ] = None,
+    against: Annotated[Path | None, Option(metavar="FILE", help="Another config, to compare --config with.")] = None,
+    ablate: Annotated[bool, Option("--ablate", help="Also run without each model in turn.")] = False,
+    miss_cost: MissCost = 10,
+    page_cost: PageCost = 1,
+    min_recall: Annotated[float | None, Option(metavar="SHARE", help="Gate: incidents caught, 0 to 1.")] = None,
+    min_precision: Annotated[float | None, Option(metavar="SHARE", help="Gate: pages that were real.")] = None,
+    min_f1: Annotated[float | None, Option(metavar="N", help="Gate: event F1.")] = None,
+    min_nab: Annotated[float | None, Option(metavar="N", help="Gate: NAB's standard score.")] = None,
+    min_fault_recall: Annotated[float | None, Option(metavar="SHARE", help="Gate: injected faults caught.")] = None,
+    max_pages_per_week: Annotated[float | None, Option(metavar="N", help="Gate: pages of all series.")] = None,
+    max_false_pages_per_week: Annotated[float | None, Option(metavar="N", help="Gate: false pages.")] = None,
+    max_cost: Annotated[float | None, Option(metavar="N", help="Gate: the cost of misses and false pages.")] = None,
+    max_mase: Annotated[float | None, Option(metavar="N", help="Gate: forecast error at the worst horizon.")] = None,
+) -> None:
+    """Measure forecasts and alerts on history. The exit status is 1 when a gate fails."""
+    given = locals()
+    from tidegauge.backtesting.alert_scores import Prices
+    from tidegauge.backtesting.gates import GATES
+    from tidegauge.backtesting.running import Backtest, Request, windows_for
+    from tidegauge.config.loading import load_config
+    from tidegauge.history.forecasting import Horizon
+
+    with ExitStack() as outputs:
+        inputs = [*source.paths(), *filter(None, (labels, against))]
+        write = outputs.enter_context(report_output(report, source, json, labels, against))
+        figures = outputs.enter_context(output_file(json, inputs, "--json")) if json else None
+        request = Request(
+            config := load_config(source.config, source.timezone),
+            windows_for(labels, config, source.date_order, source.encoding),
+            [Horizon.parse(one) for one in horizon or ()],
+            Prices(miss_cost, page_cost),
+            {name: given[name] for name in GATES if given[name] is not None},
+            (str(against), load_config(against, source.timezone)) if against else None,
+            ablate,
+        )
+        job = source.load(config=config, also_under=request.against and request.against[1])
+        result = Backtest(job, request, progress_bar)
+        if figures:
+            figures.write(result.to_json().encode())
+        if write:
+            from tidegauge.report.page import backtest_page
+
+            write(backtest_page(result))
+    say([*result.lines(), *(f"Wrote {path}." for path in (report, json) if path)])
+    if not result.passed:
+        raise Exit(1)

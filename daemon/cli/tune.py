@@ -1,0 +1,51 @@
+"""tidegauge tune"""
+
+import math
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from tidegauge.cli.backtest import Labels, MissCost, PageCost
+from tidegauge.cli.input_options import Input, with_input
+from tidegauge.cli.terminal import progress_bar, say
+from tidegauge.errors import InputError
+from tidegauge.sinks.output_file import output_file
+
+
+@with_input
+def command(
+    source: Input,
+    pages_per_week: Annotated[float | None, Option(metavar="N", help="The budget, for all series together.")] = None,
+    labels: Labels = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write the config with the tuned rules added.")] = None,
+    miss_cost: MissCost = 10,
+    page_cost: PageCost = 1,
+) -> None:
+    """Find the rules that meet a page budget or, with labels, have the lowest cost."""
+    import yaml
+
+    from tidegauge.backtesting import tuning_words
+    from tidegauge.backtesting.alert_scores import Prices
+    from tidegauge.backtesting.labels import Labels as Incidents
+    from tidegauge.backtesting.running import windows_for
+    from tidegauge.backtesting.tuning import Tuner
+    from tidegauge.config.loading import load_config
+
+    if pages_per_week is not None and not 0 <= pages_per_week < math.inf:
+        raise InputError(f"--pages-per-week must be a number from 0 up, not {pages_per_week}")
+    prices, config = Prices(miss_cost, page_cost), load_config(source.config, source.timezone)
+    with output_file(out, [*source.paths(), *filter(None, [labels])]) if out else nullcontext() as file:
+        windows = windows_for(labels, config, source.date_order, source.encoding)
+        job = source.load(config=config)
+        incidents = Incidents.of(job.history, windows)
+        tuning = Tuner(job, config, incidents, pages_per_week, prices).run(progress_bar)
+        if file:
+            text = source.config.read_bytes() if source.config else b"rules: []\n"
+            if source.timezone and not source.config:
+                text = yaml.safe_dump({"timezone": source.timezone}).encode()
+            file.write(tuning.change.written(config, text) if tuning.adopted and tuning.change else text)
+    say(tuning_words.lines(tuning, config.timezone, pages_per_week, prices if incidents else None))
+    if out:
+        say([f"Wrote {out}."])

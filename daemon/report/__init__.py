@@ -1,0 +1,1 @@
+"""The offline HTML report, and the chart script that draws a series."""

@@ -1,0 +1,73 @@
+"""A series' trend, seasons and remainder, and whether the remainder looks like noise. This sees both ways in time."""
+
+import math
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidegauge.times import DAY, HOUR, WEEK
+
+_SEASONS = {"Daily": DAY, "Weekly": WEEK, "Yearly": 1461 * DAY // 4}
+_FEWEST_BINS = 20
+_CYCLES = 2.9  # with fewer, a season would be mostly noise
+
+
+class Decomposition(NamedTuple):
+    times: NDArray[np.int64]
+    width: int
+    """Of the bins whose means were decomposed."""
+    parts: dict[str, NDArray[np.float64]]
+    checks: dict[str, float]
+    """p-values."""
+
+
+def decompose(times: NDArray[np.int64], values: NDArray[np.float64], step: int, most: int) -> Decomposition | None:
+    """By STL, a season at a time, on the means of the last `most` bins. None for a short, sparse or flat series."""
+    from statsmodels.nonparametric.smoothers_lowess import lowess
+    from statsmodels.tsa.seasonal import STL
+
+    known = np.isfinite(values)
+    times, values = times[known], values[known]
+    if len(times) < _FEWEST_BINS:
+        return None
+    span = int(times[-1] - times[0])
+    width = max(step, HOUR) if span >= _CYCLES * DAY else step * -(-span // (step * most))
+    if 28 * DAY <= step <= 31 * DAY:
+        width = _SEASONS["Yearly"] // 12
+    back = (times[-1] - times + min(step, width) // 2) // width
+    size = min(int(back[0]) + 1, most)
+    bins = size - 1 - back[back < size]
+    counts, level = np.bincount(bins), float(np.median(values[back < size]))
+    filled = np.flatnonzero(counts)
+    means = np.interp(np.arange(size), filled, np.bincount(bins, values[back < size] - level)[filled] / counts[filled])
+    scale = float(np.ptp(means))
+    if len(filled) < max(_FEWEST_BINS, size // 2) or not 0 < scale < math.inf:
+        return None
+
+    remainder, seasons, trend = means / scale, {}, None
+    for name, length in _SEASONS.items():
+        if (period := round(length / width)) >= 3 and size >= _CYCLES * period:
+            jump = max(period // 6, 1)  # STL's authors advise interpolating over a tenth of each smoother
+            fit = STL(remainder, period, seasonal=11, trend_jump=jump, low_pass_jump=jump).fit(inner_iter=2)
+            seasons[f"{name} season"], trend, remainder = fit.seasonal * scale, fit.trend, remainder - fit.seasonal
+    if trend is None:
+        trend = lowess(remainder, np.arange(size), frac=0.3, it=0, delta=size / 50, return_sorted=False)
+    remainder = remainder - trend
+    checks = _checks(remainder[filled]) if np.ptp(remainder) > 1e-9 else {}
+    parts = {"Trend": level + trend * scale, **seasons, "Remainder": np.where(counts, remainder * scale, np.nan)}
+    return Decomposition(times[-1] - width * np.arange(size)[::-1], width, parts, checks)
+
+
+def _checks(remainder: NDArray[np.float64]) -> dict[str, float]:
+    from statsmodels.stats.stattools import jarque_bera
+    from statsmodels.tsa.stattools import acf, breakvar_heteroskedasticity_test, q_stat
+
+    with warnings.catch_warnings(action="ignore"):
+        correlations = acf(remainder, nlags=min(10, len(remainder) // 5))[1:]
+        return {
+            "independent": float(q_stat(correlations, len(remainder))[1][-1]),
+            "normal": float(jarque_bera(remainder)[1]),
+            "steady": float(breakvar_heteroskedasticity_test(remainder)[1]),
+        }

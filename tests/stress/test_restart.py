@@ -5,10 +5,12 @@ import time
 
 from tests.daemon_process import DaemonProcess
 from tests.stress.load import MB, QUIET, Fleet, cpu_seconds, deliver, resident
+from tidegauge.config.storage import Storage
+from tidegauge.times import SECOND
 
 
 def test_a_large_daemon_is_soon_ready_again(tmp_path, scale):
-    series, replay = max(round(100_000 * scale), 2000), max(6 * scale, 0.3)
+    series, replay = max(round(100_000 * scale), 2000), max(Storage().max_replay / SECOND * scale, 0.3)
     fleet, seconds, took = Fleet(series), iter(range(int(time.time()) - 3000, int(time.time()), 5)), {}
 
     def scrape():

@@ -73,7 +73,7 @@ def decode(encoded: bytes | memoryview) -> Entry:
 
 def engine_keys(config: Config) -> dict[str, Any]:
     """The part of a config that the engine reads, as the user wrote it. It holds no secret."""
-    keys = config.model_dump(mode="json", include={"timezone", "series", "rules"}, exclude_unset=True)
+    keys = config.model_dump(mode="json", include={"timezone", "series", "rules", "groups"}, exclude_unset=True)
     return keys | {"limits": {"max_series": config.limits.max_series}}
 
 

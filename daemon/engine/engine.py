@@ -20,6 +20,7 @@ from tidegauge.engine.records import ROW
 from tidegauge.engine.registry import Ids, Registry
 from tidegauge.engine.results import Alert, Results
 from tidegauge.engine.settling import pause, refresh_blocks, rerouted, settle
+from tidegauge.engine.stages import Stages
 from tidegauge.engine.stream import Accept, Batch, Downtime, Entry, Flush, Forget, Maintain, Reconfigure, Register, Tick
 from tidegauge.engine.upstream import Upstream
 from tidegauge.engine.vocabulary import Outcome, Phase, Refusal
@@ -39,11 +40,13 @@ class Engine:
         """Counts of samples, indexed by `Refusal`."""
         self._judge = Judge(self.registry, details, threads)
         self._has_limits = _has_limits(self.config)
+        self.stages = Stages(self.registry)
 
     def apply(self, entry: Entry, position: int | None = None) -> Results:
         """The only way to change the engine. Positions rise, by default by one."""
         self.registry.position = self.position + 1 if position is None else position
         results = self._apply(entry)
+        self.stages.follow(entry, results, self.clock)
         if len(results.alerts) > 1:
             results.alerts.sort(key=_alert_order)
         return results
@@ -89,6 +92,7 @@ class Engine:
         for block in registry.blocks.values():
             states = block.arrays["alert"]
             alerts += anomalies(registry, states[states["phase"] == Phase.FIRING]) + limits.firing(registry, block)
+        alerts += [alert for stage in self.stages for alert in stage.alerts()]
         return sorted(alerts, key=_alert_order)
 
     def steps(self, ids: Ids) -> NDArray[np.int64]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tidegauge.config.rules import Settings
 from tidegauge.engine import limits
 from tidegauge.engine.block import DETAIL_COLUMNS
 from tidegauge.engine.inputs import CHECK_LIMIT
@@ -15,6 +16,7 @@ from tidegauge.engine.registry import Registry
 from tidegauge.engine.results import Alert, Results
 from tidegauge.engine.scheduling import rounds, tasks
 from tidegauge.engine.vocabulary import Outcome, Reason
+from tidegauge.series import Series
 
 THREADED_SAMPLES = 4096  # below this, waking a thread costs more than it saves
 
@@ -47,24 +49,32 @@ class Judge:
         if len(due) < len(work):
             judged = np.sort(np.concatenate([np.empty(0, np.int32), *(task[1] for task in due)]))
             rows, details = rows[judged], details[judged] if self._details else details
-        return Results(rows, dict(zip(DETAIL_COLUMNS, details.T, strict=True)) if self._details else {}, alerts)
+            samples = samples[judged]
+        columns = dict(zip(DETAIL_COLUMNS, details.T, strict=True)) if self._details else {}
+        return Results(rows, columns, alerts, samples=samples)
 
 
 def anomalies(registry: Registry, events: Iterable[Any]) -> list[Alert]:
-    return [
-        Alert(
-            registry.series[event["id"]],
-            registry.settings[event["id"]],
-            int(event["started_at"]),
-            Reason(event["reason"]),
-            float(event["value"]),
-            float(event["expected"]),
-            float(event["lower"]),
-            float(event["upper"]),
-            float(event["score"]),
-            float(event["peak_score"]),
-            ended_at=int(event["ended_at"]) if event["outcome"] else None,
-            outcome=Outcome(event["outcome"]),
-        )
-        for event in events
-    ]
+    return [anomaly(registry.series[event["id"]], registry.settings[event["id"]], event) for event in events]
+
+
+def anomaly(
+    series: Series, settings: Settings, event: Any, finding: str = "", members: tuple[Series, ...] = ()
+) -> Alert:
+    """From an `ALERT` record."""
+    return Alert(
+        series,
+        settings,
+        int(event["started_at"]),
+        Reason(event["reason"]),
+        float(event["value"]),
+        float(event["expected"]),
+        float(event["lower"]),
+        float(event["upper"]),
+        float(event["score"]),
+        float(event["peak_score"]),
+        ended_at=int(event["ended_at"]) if event["outcome"] else None,
+        outcome=Outcome(event["outcome"]),
+        finding=finding,
+        members=members,
+    )

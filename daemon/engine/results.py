@@ -1,19 +1,20 @@
 """What the engine yields."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tidegauge.config.rules import Settings
-from tidegauge.engine.records import ROW
+from tidegauge.engine.records import ROW, SAMPLE
 from tidegauge.engine.vocabulary import Outcome, Reason
 from tidegauge.series import Series
 
 ANOMALY, ABSENT, LIMIT = "TidegaugeAnomaly", "TidegaugeAbsent", "TidegaugeLimit"
-_NO_ROWS, _NO_IDS = np.empty(0, ROW), np.empty(0, np.int32)
+_NO_ROWS, _NO_SAMPLES, _NO_IDS = np.empty(0, ROW), np.empty(0, SAMPLE), np.empty(0, np.int32)
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,18 @@ class Alert:
     limit: float | None = None
     """Of a limit alert, whose `value` is the latest one and whose range and scores are NaN."""
     reaches_limit_at: int | None = None
+    finding: str = ""
+    """Of a stage's alert: what the series did, in words that follow its name, such as "left its 7 peers"."""
+    members: tuple[Series, ...] = ()
+    """Of a group's alert: the members that contributed most, largest first."""
+
+
+class Derived(NamedTuple):
+    """Rows of a stage's own series, which are not in the registry. A row's id is a place in `series`."""
+
+    rows: NDArray[Any]
+    series: Sequence[Series]
+    settings: Settings
 
 
 @dataclass
@@ -54,3 +67,6 @@ class Results:
     """The ids that a `Register` gave, with a negated `Refusal` for each series refused."""
     forgotten: NDArray[np.int32] = field(default_factory=lambda: _NO_IDS)
     """Ids that no longer stand for their series."""
+    samples: NDArray[Any] = field(default_factory=lambda: _NO_SAMPLES)
+    """The `SAMPLE` of each row, with its step and flags."""
+    derived: list[Derived] = field(default_factory=list)

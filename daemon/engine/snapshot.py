@@ -3,6 +3,7 @@
 The head, which is everything upstream of the blocks, is captured at one position of the stream. Each block is captured
 later, at its own. That works because nothing upstream ever reads a block: recovery replays the stream from the head's
 position, and so repeats every allocation, while each block skips the entries that it has already seen.
+The stages, which read the blocks' rows, are captured last, and skip entries in the same way.
 """
 
 import gc
@@ -12,7 +13,6 @@ from dataclasses import asdict, fields
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tidegauge.config import Config
 from tidegauge.engine.block import Block
@@ -24,11 +24,10 @@ from tidegauge.engine.quiet_sources import Source
 from tidegauge.engine.registry import Registry
 from tidegauge.engine.settings import Layout
 from tidegauge.engine.settling import link
+from tidegauge.engine.stages import Arrays, SavedStages
 from tidegauge.engine.stream import Maintain
 from tidegauge.engine.vocabulary import Refusal
 from tidegauge.series import Series
-
-Arrays = dict[str, NDArray[Any]]
 
 _ARRAYS = "block_of", "row_of", "preparation"
 _TABLES = "buckets", "pairs", "watches"
@@ -41,14 +40,14 @@ class Interrupted(Exception):
 
 
 class Snapshot:
-    """Make it, and call `block`, on the engine's thread. `head` does the slow work, and may run on any."""
+    """Make it, and call `block` and `stages`, on the engine's thread. `head` does the slow work, and may run on any."""
 
     def __init__(self, engine: Engine) -> None:
         self._registry = registry = engine.registry
         self._moves, self._blocks = registry.moves, dict(registry.blocks)
         self.position = engine.position
         self.blocks = sorted(self._blocks)
-        self._config = engine.config
+        self._config, self._stages = engine.config, engine.stages
         self._arrays = {name: copied(getattr(registry, name)) for name in _ARRAYS}
         self._arrays |= {name: copied(getattr(registry, name).records) for name in _TABLES}
         self._series = {name: dict(by_id) for name, by_id in _named(registry).items()}
@@ -81,6 +80,10 @@ class Snapshot:
         position = max(block.position, self._registry.position)
         return position, {name: array[:used] for name, array in block.arrays.items()}
 
+    def stages(self) -> SavedStages:
+        """Call it after the last block, and give it to `engine.stages.restore`."""
+        return self._stages.export()
+
 
 def restore(config: Config, meta: dict[str, Any], arrays: Arrays, *, details: bool = False, threads: int = 1) -> Engine:
     """An engine with the head's state and rules, whose blocks await their `arrays` and their `position`.
@@ -89,7 +92,7 @@ def restore(config: Config, meta: dict[str, Any], arrays: Arrays, *, details: bo
     """
     saved = Config.model_validate(meta["config"])
     limits = config.limits.model_copy(update={"max_series": saved.limits.max_series})
-    sections = {"timezone": saved.timezone, "series": saved.series, "rules": saved.rules, "limits": limits}
+    sections = {name: getattr(saved, name) for name in ("timezone", "series", "rules", "groups")} | {"limits": limits}
     engine = Engine(config.model_copy(update=sections), details=details, threads=threads)
     registry = engine.registry
     registry.position = meta["position"]

@@ -14,6 +14,7 @@ from tidegauge.config import Config
 from tidegauge.engine.block import Block
 from tidegauge.engine.engine import Engine
 from tidegauge.engine.snapshot import restore
+from tidegauge.engine.stages import SavedStages
 from tidegauge.store.snapshot_file import SnapshotReader, stored_type
 
 log = logging.getLogger("tidegauge")
@@ -32,6 +33,9 @@ def load(path: Path, config: Config, *, details: bool = False, threads: int = 1)
         )
         blocks = [engine.registry.blocks[stored["number"]] for stored in index["blocks"]]
         restarted = set().union(*pool.map(partial(_fill, reader), blocks, index["blocks"]))
+        if stages := index.get("stages"):
+            arrays = {name: reader.read_array(stored) for name, stored in stages["arrays"].items()}
+            engine.stages.restore(SavedStages(index["end"], json.loads(reader.read_bytes(stages["meta"])), arrays))
     if restarted:
         log.warning(
             "These models have changed and learn afresh, while the rest is kept: %s.", ", ".join(sorted(restarted))

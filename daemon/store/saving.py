@@ -11,7 +11,8 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from tidegauge.engine.engine import Engine
-from tidegauge.engine.snapshot import Arrays, Snapshot
+from tidegauge.engine.snapshot import Snapshot
+from tidegauge.engine.stages import Arrays
 from tidegauge.store.log import segments
 from tidegauge.store.snapshot_file import as_bytes, snapshots, write_snapshot
 
@@ -28,7 +29,6 @@ def save(folder: Path, snapshot: Snapshot, pause: Pause, settle: Callable[[], No
     with write_snapshot(folder, snapshot.position) as writer:
         meta, arrays = snapshot.head()
         index: dict[str, Any] = {
-            "end": snapshot.position,
             "engine": writer.add_bytes(json.dumps(meta).encode()),
             "arrays": {name: writer.add_array(array) for name, array in arrays.items()},
             "blocks": [],
@@ -38,7 +38,12 @@ def save(folder: Path, snapshot: Snapshot, pause: Pause, settle: Callable[[], No
             position, arrays = copier.copy(number, pause)
             stored = {name: writer.add_array(array) for name, array in arrays.items()}
             index["blocks"].append({"number": number, "position": position, "arrays": stored})
-            index["end"] = position
+        stages = pause(snapshot.stages)
+        index["end"] = stages.position
+        index["stages"] = {
+            "meta": writer.add_bytes(json.dumps(stages.meta).encode()),
+            "arrays": {name: writer.add_array(array) for name, array in stages.arrays.items()},
+        }
         settle()
         writer.finish(index)
     return snapshots(folder)[snapshot.position]

@@ -63,6 +63,9 @@ class Run:
         for row in results.rows:
             series = before.get(row["id"]) or self.engine.registry.series[row["id"]]
             self._rows.setdefault(str(series), []).append(row)
+        for derived in results.derived:
+            for row in derived.rows:
+                self._rows.setdefault(str(derived.series[row["id"]]), []).append(row)
         self.alerts += results.alerts
         return results
 
@@ -104,6 +107,8 @@ class Run:
     def restart(self):
         snapshot = Snapshot(self.engine)
         self.engine = rebuilt(self.engine.config, snapshot.head(), {n: snapshot.block(n) for n in snapshot.blocks})
+        stages = snapshot.stages()
+        self.engine.stages.restore(stages._replace(meta=json.loads(json.dumps(stages.meta))))
         return self
 
     def rows(self, name):

@@ -58,6 +58,8 @@ def compare(this: Evaluation, other: Evaluation) -> list[dict[str, Any]]:
 def _verdict(test: dict[str, Any], better: int) -> str:
     if not test["series_higher"] + test["series_lower"]:
         return "the same"
+    if 2.0 ** (1 - test["series_higher"] - test["series_lower"]) >= SIGNIFICANCE:
+        return "too few series to tell"
     low, high = test["interval"]
     if test["wilcoxon_p"] >= SIGNIFICANCE or low <= 0 <= high:
         return "may be chance"

@@ -35,6 +35,11 @@ MOST_NEEDLESS = 0.05  # an alert that hardly stops firing pages rarely and catch
 _FEWEST_SAMPLES = 100
 _NOISY = 0.01  # the chance that any ordinary series is singled out
 
+Screened = dict[Candidate, dict[int, Outcomes]]
+"""What each candidate would do to each series, as the rule for all."""
+Alone = dict[int, list[tuple[float, Outcomes]]]
+"""For each series and candidate, the sensitivity of a rule of its own, and what that would do."""
+
 
 class Part(NamedTuple):
     start: int
@@ -140,11 +145,11 @@ class Tuner:
         highest = max([one.sensitivity for one in candidates] + [rule.sensitivity for rule in self._config.rules])
         keys = {"sensitivity": highest, "for": 0, "min_deviation": 0, "min_relative_deviation": 0}
         probe = self._config.model_copy(update={"rules": (*self._config.rules, Rule.model_validate(keys))})
-        screened = self._screen(replayed("Trying thresholds", probe), candidates)
+        screened, alone = self._screen(replayed("Trying thresholds", probe), candidates)
         if by_cost:
             change = Change(self._cheapest(screened, earlier, allowed), {})
         else:
-            change = _within_budget(screened, earlier, allowed, recording)
+            change = _within_budget(screened, alone, earlier, allowed, recording)
         if change == Change(standing, {}):
             return tuning
 
@@ -165,34 +170,37 @@ class Tuner:
         return {track.id: Outcomes.recorded(track, truth_of(track)) for track in recording.tracks()}
 
     def _candidates(self, standing: Candidate, step: int, by_cost: bool) -> list[Candidate]:
-        """The nearest to the standing one first, so that it wins a tie."""
+        """In the order in which they win a tie: the least delay, then the least change."""
         factors = sorted((one for one in SENSITIVITIES if by_cost or one <= 1), key=lambda one: abs(math.log(one)))
         levels = [min(float(f"{standing.sensitivity * factor:.2g}"), 100) for factor in factors[1:]]
         holds = [int(steps * step) // SECOND * SECOND for steps in HOLDS] if by_cost else []
-        pairs = (
-            Candidate(level, hold) for level in [standing.sensitivity, *levels] for hold in [standing.hold, *holds]
-        )
-        return list(dict.fromkeys(pairs))
+        levels.insert(0, standing.sensitivity)
+        return list(dict.fromkeys(Candidate(level, hold) for hold in [standing.hold, *holds] for level in levels))
 
-    def _screen(self, probe: Recording, candidates: Sequence[Candidate]) -> dict[Candidate, dict[int, Outcomes]]:
+    def _screen(self, probe: Recording, candidates: Sequence[Candidate]) -> tuple[Screened, Alone]:
         # Two configs that differ in the tuned keys show which of those a series' own rules override.
         books = [Rulebook(Change(Candidate(number, number * SECOND), {}).applied(self._config)) for number in (2, 3)]
-        screened: dict[Candidate, dict[int, Outcomes]] = {candidate: {} for candidate in candidates}
-        truth_of = self._truths(probe)
+        screened: Screened = {candidate: {} for candidate in candidates}
+        truth_of, alone, standing = self._truths(probe), {}, candidates[0].sensitivity
         for track in probe.tracks():
             one, other = (book.plan(track.series, track.bucketed).settings for book in books)
-            own = [
-                Candidate(
-                    one.sensitivity if one.sensitivity == other.sensitivity else sensitivity,
-                    one.hold if one.hold == other.hold else hold,
-                )
+            overrides = one.sensitivity == other.sensitivity
+            common = [
+                Candidate(one.sensitivity if overrides else sensitivity, one.hold if one.hold == other.hold else hold)
                 for sensitivity, hold in candidates
             ]
-            for candidate, outcomes in zip(candidates, tried(track, truth_of(track), one, own), strict=True):
-                screened[candidate][track.id] = outcomes
-        return screened
+            own = [
+                Candidate(float(f"{sensitivity * min(candidate.sensitivity / standing, 1):.3g}"), hold)
+                for candidate, (sensitivity, hold) in zip(candidates, common, strict=True)
+                if overrides
+            ] or common
+            outcomes = tried(track, truth_of(track), one, common + own)
+            for candidate, some in zip(candidates, outcomes, strict=False):
+                screened[candidate][track.id] = some
+            alone[track.id] = [(key.sensitivity, some) for key, some in zip(own, outcomes[len(own) :], strict=True)]
+        return screened, alone
 
-    def _cheapest(self, screened: Mapping[Candidate, Mapping[int, Outcomes]], part: Part, allowed: float) -> Candidate:
+    def _cheapest(self, screened: Screened, part: Part, allowed: float) -> Candidate:
         standing = next(iter(screened.values()))
 
         def rank(candidate: Candidate) -> tuple[bool, float, float]:
@@ -226,22 +234,27 @@ def _parts(stretches: Sequence[tuple[int, int]]) -> tuple[Part, Part]:
     return earlier, Part(earlier.end, stretches[-1][1], (1 - EARLIER) * weeks)
 
 
-def _within_budget(
-    screened: Mapping[Candidate, Mapping[int, Outcomes]], part: Part, allowed: float, recording: Recording
-) -> Change:
+def _within_budget(screened: Screened, alone: Alone, part: Part, allowed: float, recording: Recording) -> Change:
     """The most sensitive that fits. Series that are far noisier than the rest pay for it themselves."""
-    candidates, ids = list(screened), list(next(iter(screened.values())))
+    candidates, ids = list(screened), list(alone)
     pages = np.array([[part.holds(some[one].pages).sum() for one in ids] for some in screened.values()])
-    allowed = max(allowed, pages[-1].sum())  # alerts of absence and limits go on however deaf the rules are
+    own_pages = np.array([[part.holds(some.pages).sum() for _, some in alone[one]] for one in ids]).T
     # A series with one page is not yet a noisy one, however quiet the others are.
     usual = max(float(stats.trim_mean(pages[0], 0.34)), allowed / len(ids), 1)
-    noisy = stats.poisson.sf(pages[0] - 1, usual) < _NOISY / len(ids)
-    noisy &= [Change.can_name(recording.series[one]) and len(ids) > 2 for one in ids]
-    for level, candidate in enumerate(candidates):
-        share = max((allowed - pages[level, ~noisy].sum()) / max(noisy.sum(), 1), pages[level, ~noisy].mean())
-        fits = pages[level:] <= share
-        own = np.where(noisy, level + np.where(fits.any(axis=0), fits.argmax(axis=0), pages[level:].argmin(0)), level)
-        if pages[own, np.arange(len(ids))].sum() <= allowed:
+    noisy = (stats.poisson.sf(pages[0] - 1, usual) < _NOISY / len(ids)) & (len(ids) > 2)
+    noisy |= pages[-1] > np.maximum(own_pages[-1], allowed / len(ids))  # its own rule overrides the common one
+    noisy &= [Change.can_name(recording.series[one]) for one in ids]
+    # Alerts of absence and limits go on however deaf the rules are.
+    allowed = max(allowed, pages[-1, ~noisy].sum() + own_pages[-1, noisy].sum())
+    for level in range(len(candidates)):
+        rest, lower = pages[level, ~noisy].sum(), own_pages[level:, noisy]
+        fits = lower <= max((allowed - rest) / max(noisy.sum(), 1), rest / max((~noisy).sum(), 1))
+        further = np.where(fits.any(axis=0), fits.argmax(axis=0), lower.argmin(axis=0))
+        if rest + lower[further, np.arange(len(further))].sum() <= allowed:
             break
-    singled = {recording.series[ids[i]]: candidates[own[i]].sensitivity for i in np.flatnonzero(own > level).tolist()}
-    return Change(candidate, singled)
+    singled = {
+        recording.series[ids[i]]: alone[ids[i]][level + more][0]
+        for i, more in zip(np.flatnonzero(noisy).tolist(), further.tolist(), strict=True)
+        if own_pages[level + more, i] < pages[level, i]
+    }
+    return Change(candidates[level], singled)

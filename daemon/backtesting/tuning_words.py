@@ -40,6 +40,8 @@ def lines(tuning: Tuning, zone: str, budget: float | None, prices: Prices | None
         yield f"The gain on the later part is more than chance (p = {tuning.chance:.2g})."
     elif tuning.tuned:
         yield f"Keeping the current rules: the later part shows no significant gain (p = {tuning.chance:.2g})."
+    elif not prices and len(tuning.current[0].pages) <= (budget or 0) * tuning.earlier.weeks:
+        yield "Keeping the current rules: they meet the budget on the earlier part."
     else:
         yield "Keeping the current rules: no others suit the earlier part better."
     rate = len((tuning.tuned if tuning.adopted and tuning.tuned else tuning.current)[1].pages) / tuning.later.weeks

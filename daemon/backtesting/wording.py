@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 from tidegauge.backtesting.alert_scores import PROMPT
 from tidegauge.backtesting.evaluation import Finding
@@ -148,12 +150,16 @@ def alert_tables(summary: Figures) -> list[Table]:
     ]
 
 
+def _local(time: str, zone: str) -> str:
+    return f"{datetime.fromisoformat(time).astimezone(ZoneInfo(zone)):%Y-%m-%d %H:%M:%S}"
+
+
 def _signed(value: float) -> str:
     return ("+" if value > 0 else "") + short(value)
 
 
 def comparison_tables(summary: Figures) -> list[Table]:
-    tables = []
+    tables, zone = [], summary["timezone"]
     if against := summary["against"]:
         header = ["Figure", "This", "Other", "Difference", "95% interval", "Series up/down", "Sign p", "Wilcoxon p", ""]
         rows = [
@@ -174,9 +180,12 @@ def comparison_tables(summary: Figures) -> list[Table]:
         tables.append(Table(f"Against {against['config']}: {changes}", header, rows, (0, 8)))
         for side in ("gained", "lost"):
             words = {None: "", True: "false", False: "real"}
-            rows = [[one["start"], one["reason"], words[one["false"]], one["series"]] for one in against[side][:LISTED]]
+            rows = [
+                [_local(one["start"], zone), one["reason"], words[one["false"]], one["series"]]
+                for one in against[side][:LISTED]
+            ]
             title = f"Alerts {side}" + f" (the first {LISTED})" * (len(against[side]) > LISTED)
-            tables.append(Table(title, ["Started", "Reason", "", "Series"], rows, range(4)))
+            tables.append(Table(title, [f"Started ({zone})", "Reason", "", "Series"], rows, range(4)))
     if ablations := summary["ablations"]:
         names = [row["figure"] for row in ablations[0]["differences"]]
         rows = []
@@ -189,7 +198,7 @@ def comparison_tables(summary: Figures) -> list[Table]:
 
 
 def _change(row: Figures) -> str:
-    return "*" * (row["verdict"] not in ("the same", "may be chance")) + _signed(row["difference"])
+    return "*" * (row["verdict"] in ("better", "worse", "more", "fewer")) + _signed(row["difference"])
 
 
 def trouble(finding: Finding) -> tuple[float, ...]:

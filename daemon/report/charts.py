@@ -20,7 +20,7 @@ from tidegauge.report.decomposition import decompose
 from tidegauge.report.downsampling import keep_spikes
 from tidegauge.times import MILLISECOND, format_duration
 
-MOST_POINTS = 50_000
+MOST_POINTS = 24_000  # more makes zooming sluggish
 _BYTES_A_POINT = 13
 _LEVELS = 50  # in a series' typical change, at least
 

@@ -5,12 +5,14 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from tidegauge.times import DAY, HOUR, WEEK
 
 _SEASONS = {"Daily": DAY, "Weekly": WEEK, "Yearly": 1461 * DAY // 4}
 _FEWEST_BINS = 20
+_WILD = 6
 _CYCLES = 2.9  # with fewer, a season would be mostly noise
 
 
@@ -46,18 +48,30 @@ def decompose(times: NDArray[np.int64], values: NDArray[np.float64], step: int, 
     if len(filled) < max(_FEWEST_BINS, size // 2) or not 0 < scale < math.inf:
         return None
 
-    remainder, seasons, trend = means / scale, {}, None
-    for name, length in _SEASONS.items():
-        if (period := round(length / width)) >= 3 and size >= _CYCLES * period:
-            jump = max(period // 6, 1)  # STL's authors advise interpolating over a tenth of each smoother
-            fit = STL(remainder, period, seasonal=11, trend_jump=jump, low_pass_jump=jump).fit(inner_iter=2)
-            seasons[f"{name} season"], trend, remainder = fit.seasonal * scale, fit.trend, remainder - fit.seasonal
+    periods = {name: round(length / width) for name, length in _SEASONS.items()}
+    periods = {name: period for name, period in periods.items() if period >= 3 and size >= _CYCLES * period}
+    outliers = _outliers(means / scale, max(periods.values())) if periods else 0.0
+    remainder, seasons, trend = means / scale - outliers, {}, None
+    for name, period in periods.items():
+        jump = max(period // 6, 1)  # STL's authors advise interpolating over a tenth of each smoother
+        fit = STL(remainder, period, seasonal=11, trend_jump=jump, low_pass_jump=jump).fit(inner_iter=2)
+        seasons[f"{name} season"], trend, remainder = fit.seasonal * scale, fit.trend, remainder - fit.seasonal
     if trend is None:
         trend = lowess(remainder, np.arange(size), frac=0.3, it=0, delta=size / 50, return_sorted=False)
-    remainder = remainder - trend
+    remainder = remainder - trend + outliers
     checks = _checks(remainder[filled]) if np.ptp(remainder) > 1e-9 else {}
     parts = {"Trend": level + trend * scale, **seasons, "Remainder": np.where(counts, remainder * scale, np.nan)}
     return Decomposition(times[-1] - width * np.arange(size)[::-1], width, parts, checks)
+
+
+def _outliers(means: NDArray[np.float64], period: int) -> NDArray[np.float64]:
+    """How far each wild bin is from the median of its phase, and 0 for the others.
+
+    Left in, an outage would show in the season of every week. STL's own robust weights need more cycles than this has.
+    """
+    levelled = means - pd.Series(means).rolling(period, center=True).median().bfill().ffill()
+    apart = (levelled - levelled.groupby(np.arange(len(means)) % period).transform("median")).to_numpy()
+    return np.where(np.abs(apart) > _WILD * np.quantile(np.abs(apart), 0.75), apart, 0)
 
 
 def _checks(remainder: NDArray[np.float64]) -> dict[str, float]:

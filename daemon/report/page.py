@@ -29,6 +29,7 @@ MOST_BYTES = 14_000_000
 MOST_SERIES = 1000
 _LONGEST_NAME = 300
 _FORECAST_POINTS = 2000
+_FORECAST = np.dtype([("time", "i8"), ("expected", "f8"), ("lower", "f8"), ("upper", "f8")])
 
 
 class Card(NamedTuple):
@@ -95,10 +96,8 @@ def reporting_forecasts(tables: Iterable[Any], recording: Recording, write: Call
     """Passes on the tables of `forecast --out`, and writes their page after the last."""
     forecasts = {}
     for table in tables:
-        columns = {"time": table["timestamp"].cast("int64")} | {
-            name: table[name] for name in ("expected", "lower", "upper")
-        }
-        rows = np.rec.fromarrays([column.to_numpy() for column in columns.values()], names=list(columns))
+        columns = table["timestamp"].cast("int64"), table["expected"], table["lower"], table["upper"]
+        rows = np.rec.fromarrays([column.to_numpy() for column in columns], dtype=_FORECAST)
         ids, firsts = np.unique(table["series"].combine_chunks().indices.to_numpy(), return_index=True)
         for number, own in zip(ids[firsts.argsort()].tolist(), np.split(rows, np.sort(firsts)[1:]), strict=True):
             forecasts[number] = own.take(keep_spikes(own["expected"].copy(), _FORECAST_POINTS))

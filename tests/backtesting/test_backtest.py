@@ -79,9 +79,16 @@ def test_against_finds_the_alerts_gained_and_says_when_it_may_be_chance():
     real = [(one["series"], one["start"]) for one in against["gained"] if not one["false"]]
     assert real[:1] == [("s0", "2024-01-09T12:00:00Z")] and not against["lost"]
     caught = against["differences"][0]
-    assert (caught["figure"], caught["difference"], caught["verdict"]) == ("caught", 2, "may be chance")
+    assert (caught["figure"], caught["difference"], caught["verdict"]) == ("caught", 2, "too few series to tell")
     unlabelled = tidegauge.backtest(shop(8, days=4, outages=False), against=DEAF).figures["against"]["differences"]
     assert [row["verdict"] for row in unlabelled[1:]] == ["better", "the same"]
+
+
+def test_the_other_config_sees_missing_values_too():
+    frame, zeros = shop(1, days=5, outages=False), {"rules": [{"missing": "zero"}]}
+    frame["2024-01-04 12:00":"2024-01-04 13:00"] = np.nan
+    lost = tidegauge.backtest(frame, against=zeros).figures["against"]["lost"]
+    assert "2024-01-04T12:00:00Z" in [one["start"] for one in lost]
 
 
 def test_ablation_leaves_out_each_model():

@@ -86,13 +86,13 @@ def test_replay_and_forecast_draw_the_same_plots(opened, tmp_path):
 
 def test_a_thousand_series_fit_and_keep_their_spikes(opened, tmp_path):
     values = np.random.default_rng(0).normal(100, 5, (1500, 1000))
-    values[1234, 999] = 900
+    values[1234, 0] = 900
     frame = pd.DataFrame(values, pd.date_range("2024", periods=1500, freq="10min")).add_prefix("s")
     tidegauge.backtest(frame).write_report(path := tmp_path / "report.html")
     assert path.stat().st_size < 15_000_000
     page = opened(path)
     assert page.locator("#list tbody tr").count() == 1000
-    page.fill("#search", "s999")
+    page.fill("#search", "s0")
     page.locator("#list tbody tr").click()
-    page.wait_for_selector("body[data-drawn=s999]")
+    page.wait_for_selector("body[data-drawn=s0]")
     assert max(drawn := trace(page, "Value")["y"]) == 900 and len(drawn) < 1500

@@ -32,6 +32,14 @@ def test_decomposition_finds_the_seasons_and_a_pattern_that_is_left():
     assert decompose(hours * HOUR, np.ones(len(hours)), HOUR, 1000) is None
 
 
+def test_an_outage_stays_in_the_remainder():
+    hours = np.arange(24 * 21)
+    values = 100 + 20 * np.sin(2 * np.pi * hours / 24) + np.random.default_rng(0).normal(size=len(hours))
+    values[200:202] -= 90
+    parts = decompose(hours * HOUR, values, HOUR, 1000).parts
+    assert parts["Remainder"][200] < -80 and np.abs(parts["Weekly season"]).max() < 5
+
+
 def test_the_page_keeps_to_its_size_and_says_what_it_left_out(monkeypatch):
     result = tidegauge.backtest(shop(6), labels=None)
     monkeypatch.setattr(page, "MOST_SERIES", 4)

@@ -1,0 +1,1 @@
+"""The demo: real and simulated series, fed to a daemon of its own."""

@@ -1,0 +1,1 @@
+"""The files of the web page, which `service.features.page` serves as they are."""

@@ -19,6 +19,7 @@ from tidegauge.demo.feed import FIRST_FAULT, MACHINE, Feed
 from tidegauge.errors import InputError
 from tidegauge.history.replaying import Job
 from tidegauge.service.daemon import Daemon
+from tidegauge.service.features.browsing import load_card_kernels
 from tidegauge.times import SECOND
 
 Say = Callable[[Iterable[str]], None]
@@ -54,6 +55,7 @@ async def _serve(config: Config, water: Job, browser: bool, say: Say) -> None:
         say([f"A fault will hit one zone in {FIRST_FAULT // SECOND} s. Press Ctrl-C to stop."])
         if browser and _has_desktop():
             threading.Thread(target=webbrowser.open, args=[daemon.url], daemon=True).start()
+        daemon.spawn(asyncio.to_thread(load_card_kernels), "demo")
         await feed.run(lambda line: say([line]))
 
 

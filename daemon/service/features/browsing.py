@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from tidegauge.engine.engine import Engine
 from tidegauge.engine.opinions import opinions
 from tidegauge.engine.registry import Ids
 from tidegauge.engine.report_card import report_card
+from tidegauge.engine.stream import Batch
 from tidegauge.engine.vocabulary import Reason
 from tidegauge.errors import InputError
 from tidegauge.report.downsampling import keep_spikes
@@ -19,14 +21,13 @@ from tidegauge.series import Series
 from tidegauge.service import parameters
 from tidegauge.service.charting import Charting
 from tidegauge.service.daemon import Daemon
-from tidegauge.service.features.explain import _load_kernels
 from tidegauge.service.finding import Finder, no_series, spelt
 from tidegauge.service.journal import wall_clock
 from tidegauge.service.selecting import read_selector
 from tidegauge.sinks.latest import Latest
 from tidegauge.sinks.notices import finite
 from tidegauge.store.chart_history import CHARTED, Trail, cell_width
-from tidegauge.times import MILLISECOND, MINUTE, SECOND, rfc3339
+from tidegauge.times import HOUR, MILLISECOND, MINUTE, SECOND, rfc3339
 
 LISTED, MOST_LISTED = 50, 1000
 POINTS, MOST_POINTS = 1000, 20_000
@@ -75,7 +76,7 @@ class _Browsing:
 
     async def card(self, request: web.Request) -> web.Response:
         series = await self._named(request)
-        await asyncio.to_thread(_load_kernels)
+        await asyncio.to_thread(load_card_kernels)
 
         def describe(engine: Engine) -> dict[str, Any]:
             series_id = _id(engine, series)
@@ -125,6 +126,16 @@ class _Browsing:
 
     async def _named(self, request: web.Request) -> Series:
         return await self.finder.named(parameters.required(request, "name"))
+
+
+@cache
+def load_card_kernels() -> None:
+    """So that the engine thread never waits for the compiler."""
+    engine, times = Engine(), HOUR * np.arange(1, 200)
+    (series_id,) = ids = engine.register([Series("rehearsal")])
+    engine.apply(Batch(ids.repeat(len(times)), times, np.sin(times)))
+    report_card(engine, series_id)
+    opinions(engine, series_id)
 
 
 def _id(engine: Engine, series: Series) -> int:

@@ -11,6 +11,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from tidegauge.engine.engine import Engine
+from tidegauge.engine.memory import zeros
 from tidegauge.engine.snapshot import Snapshot
 from tidegauge.engine.stages import Arrays
 from tidegauge.store.log import segments
@@ -78,7 +79,8 @@ class _Copier:
 
     def copy(self, number: int, pause: Pause) -> tuple[int, Arrays]:
         while isinstance(copied := pause(partial(self._copy_if_it_fits, number)), int):
-            self._buffer = np.empty(copied + copied // 16, np.uint8)
+            # Mapped directly: the allocator would keep a freed buffer for each thread that has taken a snapshot.
+            self._buffer = zeros(copied + copied // 16, np.dtype(np.uint8))
             self._buffer[:] = 0
         return copied
 

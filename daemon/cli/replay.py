@@ -21,6 +21,7 @@ def command(
         Path | None, Option(metavar="FILE", help="Write a row for each sample: .csv, .parquet, .jsonl or .om.")
     ] = None,
     details: Annotated[bool, Option("--details", help="Add each model's own forecast or score to --out.")] = False,
+    joint: Annotated[bool, Option("--joint", help="Also judge all the series as one group, named joint.")] = False,
     report: Report = None,
     state_dir: Annotated[
         Path | None, Option(metavar="DIR", help="Teach this history to the stopped daemon whose state is here.")
@@ -30,7 +31,7 @@ def command(
     if details and (out is None or out.suffix == ".om"):
         raise InputError("--details adds columns to a table, so it needs --out with .csv, .parquet or .jsonl")
     with table_output(out, source, (*TABLE_SUFFIXES, ".om")) as output, report_output(report, source, out) as write:
-        job = source.load()
+        job = source.load(joint=joint)
         from tidegauge.backtesting.recording import Recording
         from tidegauge.history import summary
         from tidegauge.history.replaying import THREADS, Replay
@@ -40,7 +41,7 @@ def command(
         with state as engine, progress_bar("Replaying") as progress:
             replay = (Recording if write else Replay)(job, details=details, progress=progress, engine=engine)
             if output:
-                output.write(map(replay.table, replay), replay.series)
+                output.write(map(replay.table, replay), replay.named)
             else:
                 deque(replay, maxlen=0)
             if write and isinstance(replay, Recording):

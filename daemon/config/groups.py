@@ -1,7 +1,73 @@
 """Series that are judged together."""
 
-from tidegauge.config.fields import Section
+from typing import Literal, Self
+
+from pydantic import Field, FiniteFloat, model_validator
+
+from tidegauge.config.fields import Duration, Section, SeriesSelector, Several
+from tidegauge.config.models import JointDetectors
+from tidegauge.config.rules import LabelName, Text
+from tidegauge.times import MINUTE
+
+_ONLY_FOR = {
+    "detectors": ("joint",),
+    "method": ("peers",),
+    "drivers": ("drivers",),
+    "direction": ("peers", "drivers"),
+    "min_deviation": ("peers", "drivers"),
+    "min_relative_deviation": ("peers", "drivers"),
+}
 
 
 class Group(Section):
-    """Series that are judged together."""
+    """Series that are judged together, as well as one by one. Rules apply to the members, and not to the group."""
+
+    name: str = Field(min_length=1, max_length=200)
+    """The name of the group's own series, in results and alerts."""
+    kind: Literal["joint", "peers", "drivers"] = "joint"
+    """`joint` judges several metrics of one thing as a whole. `peers` finds the member that leaves the pack. `drivers`
+    judges what `drivers` do not explain of each member."""
+    match: Several[SeriesSelector] = ()
+    """The members: the series that one of these matches. By default all."""
+    by: Several[str] = ()
+    """Make a group for each combination of these labels' values."""
+    drivers: Several[SeriesSelector] = ()
+    """For `drivers`: the series that explain the members."""
+    detectors: JointDetectors | None = None
+    """For `joint`: some of `mahalanobis`, `breadth`, `knn`, `pca`, `lof` and `isolation_forest`. By default the first
+    two."""
+    method: Literal["mad", "dbscan"] = "mad"
+    """For `peers`: the pack is what lies near the median, or the cluster that holds most members."""
+    allow_late: Duration = MINUTE
+    """How long past its step the group waits for a silent member."""
+    sensitivity: float = Field(default=1.0, gt=0, le=100)
+    """Multiplies the score."""
+    direction: Literal["up", "down", "both"] = "both"
+    """Which side of the expected value alerts."""
+    min_deviation: FiniteFloat = Field(default=0.0, ge=0)
+    """Values at most this far from the expected one never alert."""
+    min_relative_deviation: FiniteFloat = Field(default=0.0, ge=0)
+    """The same, as a share of the expected value."""
+    hold: Duration = Field(default=0, alias="for")
+    """How long an anomaly must last before its alert fires."""
+    keep_firing_for: Duration | None = None
+    """How long the group must be calm before its alert resolves. By default this follows from its step."""
+    notify: bool = True
+    """Whether alerts are sent."""
+    severity: Text = "warning"
+    """The alert's `severity` label."""
+    labels: dict[LabelName, Text] = Field(default_factory=dict)
+    """More labels for the alert."""
+    annotations: dict[LabelName, Text] = Field(default_factory=dict)
+    """More annotations for the alert."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for key, kinds in _ONLY_FOR.items():
+            if getattr(self, key) != Group.model_fields[key].default and self.kind not in kinds:
+                raise ValueError(f"`{key}` is for groups of kind {' or '.join(kinds)}, and this one is {self.kind}")
+        if self.kind == "drivers" and not self.drivers:
+            raise ValueError("a group of kind drivers needs `drivers`, the series that explain its members")
+        if self.kind != "joint" and not self.match:
+            raise ValueError(f"a group of kind {self.kind} needs `match`, to say which series are its members")
+        return self

@@ -11,6 +11,8 @@ from tidegauge.config.fields import suggestion
 Choice = dict[str, dict[str, Any]]
 
 SET_BY_THE_ENGINE = {"dimensions", "compact"}
+GROUP_STATISTICS = ("mahalanobis", "breadth")
+"""A joint group's own detectors, and its default ones."""
 
 
 def _as_mapping(given: Any) -> Any:
@@ -55,6 +57,20 @@ def _detectors(chosen: Choice) -> Choice:
     return chosen
 
 
+def _joint_detectors(chosen: Choice) -> Choice:
+    from tidegauge.detectors.joint import JOINT_DETECTORS, for_group
+
+    for name in GROUP_STATISTICS:
+        if chosen.get(name):
+            raise ValueError(f"{name} has no parameters")
+    models = {name: parameters for name, parameters in chosen.items() if name not in GROUP_STATISTICS}
+    known = dict.fromkeys(GROUP_STATISTICS) | JOINT_DETECTORS
+    _check(models, "joint detector", known, lambda model, parameters: for_group(model.name, 1, **parameters))
+    if not chosen:
+        raise ValueError("choose at least one detector, such as knn or pca")
+    return chosen
+
+
 _MAPPING = {"type": "object", "additionalProperties": {"type": ["object", "null"]}}
 _SCHEMA = WithJsonSchema(
     {"anyOf": [{"type": "string"}, {"type": "array", "items": {"anyOf": [{"type": "string"}, _MAPPING]}}, _MAPPING]}
@@ -62,3 +78,4 @@ _SCHEMA = WithJsonSchema(
 )
 Forecasters = Annotated[Choice, BeforeValidator(_as_mapping), AfterValidator(_forecasters), _SCHEMA]
 Detectors = Annotated[Choice, BeforeValidator(_as_mapping), AfterValidator(_detectors), _SCHEMA]
+JointDetectors = Annotated[Choice, BeforeValidator(_as_mapping), AfterValidator(_joint_detectors), _SCHEMA]

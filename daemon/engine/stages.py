@@ -45,7 +45,9 @@ class Kind(NamedTuple):
     wanted: Callable[[Config], bool]
 
 
-KINDS: dict[str, Kind] = {}
+KINDS: dict[str, Kind] = {
+    "groups": Kind("tidegauge.groups.stage", lambda config: bool(config.groups)),
+}
 """Stages run in this order."""
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from tidegauge.config import Config
+from tidegauge.config.groups import Group
 from tidegauge.config.loading import load_config
 from tidegauge.errors import InputError
 from tidegauge.history.replaying import Job, check_resampling
@@ -15,6 +16,7 @@ from tidegauge.sources.files.account import quoted
 from tidegauge.sources.files.options import ReadOptions
 from tidegauge.sources.files.reading import Progress, read_frame, read_history
 
+JOINT = "joint"
 _MARKS = {None: None, "point": ".", ".": ".", "comma": ",", ",": ","}
 
 
@@ -36,6 +38,7 @@ def load(
     query: str | None = None,
     since: str = "21d",
     until: str | None = None,
+    joint: bool = False,
     also_under: Config | None = None,
     progress: Progress = lambda share: None,
 ) -> Job:
@@ -44,6 +47,10 @@ def load(
     `also_under` is a second config that the history will be run with.
     """
     settings = settled_config(config, timezone)
+    if joint:
+        if any(group.name == JOINT for group in settings.groups):
+            raise InputError(f"--joint makes a group named {JOINT}, and the config has one: leave out either")
+        settings = settings.model_copy(update={"groups": (*settings.groups, Group(name=JOINT))})
     check_resampling(step, aggregate)
     if decimal not in _MARKS:
         raise InputError(f"decimal: {quoted(decimal)} is neither point nor comma")

@@ -1,7 +1,8 @@
 """Run a history through the engine, as the daemon would have seen it."""
 
 import os
-from collections.abc import Iterator
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +12,13 @@ import pyarrow as pa
 from tidegauge.config import Config
 from tidegauge.config.rules import Rule
 from tidegauge.engine.engine import Engine
+from tidegauge.engine.memory import joined
 from tidegauge.engine.results import Alert, Results
 from tidegauge.engine.rulebook import Rulebook
 from tidegauge.engine.stream import Batch, Entry, Flush, Register, Tick
 from tidegauge.engine.vocabulary import Reason
 from tidegauge.errors import InputError
+from tidegauge.history.derived_rows import DerivedRows
 from tidegauge.history.repeats import Repeats, combine_repeats, refuse_repeats
 from tidegauge.series import Series
 from tidegauge.sources.files.account import quoted
@@ -76,6 +79,9 @@ class Replay:
         self._lives_on = engine is not None
         self.series: dict[int, Series] = {}
         """What the ids of the latest results stand for. The engine makes series of its own, such as buckets."""
+        self._derived = DerivedRows()
+        self.named: Mapping[int, Series] = ChainMap(self.series, self._derived.series)
+        """What the ids in tables stand for: those series, and the groups' own."""
         self.rates: list[Series] = []
         """The counters that were judged as rates."""
         self.combined = 0
@@ -116,14 +122,22 @@ class Replay:
 
     def table(self, results: Results) -> pa.Table:
         """The rows of the latest results, with the columns of `replay --out`."""
-        rows = results.rows
+        rows, details = results.rows, results.details
+        if results.derived:
+            rows = joined([rows, self._derived.numbered(results.derived, len(self.engine.registry.block_of))])
+            padding = np.full(len(rows) - len(results.rows), np.nan)
+            details = {name: np.concatenate([column, padding]) for name, column in details.items()}
+            if len(self._names) <= max(self._derived.series, default=-1):
+                self._name_ids()
         columns = {"timestamp": pa.array(rows["time"], TIMESTAMP), "series": self.names(rows["id"])}
         columns |= {name: numbers(rows[name]) for name in ("value", "expected", "lower", "upper", "score")}
         columns |= {"alert": pa.array(rows["alert"].astype(np.int64)), "reason": _REASONS.take(rows["reason"])}
-        columns |= {
-            name: numbers(results.details.get(name, np.full(len(rows), np.nan))) for name in self._detail_columns
-        }
+        columns |= {name: numbers(details.get(name, np.full(len(rows), np.nan))) for name in self._detail_columns}
         return pa.table(columns)
+
+    def _name_ids(self) -> None:
+        known = map(self.named.get, range(max(self.named) + 1))
+        self._names = pa.array([self.history.name(series) if series else "" for series in known], pa.string())
 
     def _apply(self, entry: Entry) -> Results:
         results = self.engine.apply(entry)
@@ -131,8 +145,7 @@ class Replay:
         current = self.engine.registry.series
         if any(self.series.get(number) is not series for number, series in current.items()):
             self.series |= current
-            known = map(self.series.get, range(max(self.series) + 1))
-            self._names = pa.array([self.history.name(series) if series else "" for series in known], pa.string())
+            self._name_ids()
         if self._details and not self._detail_columns:
             named = (
                 name for rule in self.job.config.rules for name in [*(rule.forecasters or ()), *(rule.detectors or ())]

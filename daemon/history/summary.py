@@ -58,11 +58,11 @@ def alert_table(replay: Replay) -> Iterator[str]:
             clock(alert.started_at, zone),
             format_duration(max(end - alert.started_at, 0), terms=2),
             alert.reason.word,
-            figure(alert.value),
+            "" if alert.finding and math.isnan(alert.expected) else figure(alert.value),
             figure(alert.expected),
             figure(alert.peak_score),
             alert.outcome.word or "still firing",
-            history.name(alert.series),
+            f"{history.name(alert.series)} {alert.finding}".rstrip(),
         ]
 
     if alerts := replay.alerts():

@@ -4,7 +4,7 @@ import numpy as np
 
 from tidegauge.config import Config
 from tidegauge.engine.engine import Engine
-from tidegauge.engine.stream import Forget, Tick
+from tidegauge.engine.stream import Flush, Forget, Tick
 from tidegauge.series import Series
 from tidegauge.sources.decoded import Decoded
 from tidegauge.sources.intake import Intake
@@ -13,7 +13,8 @@ from tidegauge.times import MINUTE, SECOND
 
 def rehearse(config: Config, now: int) -> None:
     """Take one series through its life in an engine of its own."""
-    engine = Engine(config)
+    groups = tuple(group.model_copy(update={"match": (), "drivers": ()}) for group in config.groups)
+    engine = Engine(config.model_copy(update={"groups": groups}))
     intake = Intake(config, engine.register)
     times = now - MINUTE + SECOND * np.arange(4)
     decoded = Decoded(np.ones(4, np.uint64), times, np.ones(4), lambda place: Series("rehearsal"))
@@ -21,4 +22,7 @@ def rehearse(config: Config, now: int) -> None:
     ids = engine.registry.ids()
     engine.forecast(ids, np.full((len(ids), 1), now + MINUTE))
     engine.apply(Tick(now))
+    if groups:
+        engine.apply(Flush())
+        engine.stages.running["groups"].latest(now)
     intake.forget(engine.apply(Forget(ids)).forgotten)

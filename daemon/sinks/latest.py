@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from tidegauge.config.exports import Export
 from tidegauge.config.rules import Settings
 from tidegauge.engine.engine import Engine
+from tidegauge.engine.memory import copied, joined
 from tidegauge.series import Series
 from tidegauge.sinks.labels import distinct_labels, output_labels
 from tidegauge.times import MINUTE
@@ -33,7 +34,15 @@ class Latest:
         patience = np.maximum(SILENT_STEPS * states["step"][ids], SILENT_TIME)
         reporting = ~states["stale"][ids] & (engine.clock - states["heard_at"][ids] <= patience)
         shown = (rows["time"] != 0) & (reporting | (rows["alert"] != 0))
-        return cls(rows if shown.all() else rows[shown], registry.series.copy(), registry.settings.copy())
+        parts = [rows if shown.all() else rows.compress(shown)]
+        series, settings, first = registry.series.copy(), registry.settings.copy(), len(states)
+        # The stages' own series get the ids after the registry's.
+        for derived in (one for stage in engine.stages for one in stage.latest(engine.clock)):
+            parts.append(copied(derived.rows))
+            parts[-1]["id"] += first
+            series.update(enumerate(derived.series, first))
+            settings.update(dict.fromkeys(range(first, first := first + len(derived.series)), derived.settings))
+        return cls(joined(parts) if len(parts) > 1 else parts[0], series, settings)
 
 
 class Catalogue:

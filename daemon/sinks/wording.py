@@ -36,7 +36,7 @@ def firing_annotations(alert: Alert, *, rate: bool = False) -> dict[str, str]:
         return _absence(alert, alert.last_seen_at)
     if alert.limit is not None and alert.reaches_limit_at is not None:
         return _limit(alert, alert.limit, alert.reaches_limit_at, unit)
-    return _anomaly(alert, unit)
+    return _finding(alert) if alert.finding else _anomaly(alert, unit)
 
 
 def _absence(alert: Alert, last_seen_at: int) -> dict[str, str]:
@@ -81,6 +81,19 @@ def _anomaly(alert: Alert, unit: str) -> dict[str, str]:
         "reason": alert.reason.word,
         **figures,
         "score": number(alert.score, 3),
+    }
+
+
+def _finding(alert: Alert) -> dict[str, str]:
+    """A joint group has no value of its own but its score."""
+    usual, name = _anomaly(alert, ""), _name(str(alert.series))
+    valued = not math.isnan(alert.expected)
+    figures = f": {usual['value']}, expected about {usual['expected']}" if valued else ""
+    return (usual if valued else {key: usual[key] for key in ("reason", "score")}) | {
+        "summary": f"{name} {alert.finding}{figures}",
+        "description": f"At {_moment(alert.started_at)} it {alert.finding}{figures}. "
+        f"The score was {usual['score']}, where above 1 is anomalous.",
+        "members": ", ".join(_name(str(member)) for member in alert.members),
     }
 
 

@@ -7,8 +7,10 @@ import pytest
 
 from tests.conformance.streams import EXTREME, assert_same_bits, cuts, seasonal
 from tidegauge.detectors import DETECTORS, Detector
+from tidegauge.detectors.joint import JOINT_DETECTORS
 from tidegauge.forecasters import FORECASTERS
 
+DETECTORS = DETECTORS | JOINT_DETECTORS
 every_model = pytest.mark.parametrize("model", [*FORECASTERS.values(), *DETECTORS.values()])
 TIMES, VALUES = seasonal(0)
 VALUES[[0, 100, 400, 401]] = np.nan, np.inf, np.nan, -np.inf

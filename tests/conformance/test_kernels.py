@@ -7,8 +7,10 @@ from numba.core.runtime import _nrt_python, rtsys
 from tests.conformance.fleet import FEATURES, Fleet, samples
 from tests.conformance.streams import EXTREME, HOSTILE, START, STEP, assert_same_bits, cuts, seasonal
 from tidegauge.detectors import DETECTORS, Detector
+from tidegauge.detectors.joint import JOINT_DETECTORS
 from tidegauge.forecasters import FORECASTERS
 
+DETECTORS = DETECTORS | JOINT_DETECTORS
 MODELS = {
     **{name: model() for name, model in FORECASTERS.items()},
     **{f"{name} in the engine": model.for_engine() for name, model in FORECASTERS.items()},

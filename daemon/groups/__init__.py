@@ -1,0 +1,1 @@
+"""Series that are judged together: a stage of the engine."""

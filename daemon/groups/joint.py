@@ -1,0 +1,138 @@
+"""Several metrics of one thing, judged together on their forecast errors.
+
+Each chosen detector gives a statistic, which is set against its own usual peak. The highest ratio is the score.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidegauge.compiler import kernel
+from tidegauge.config.groups import Group
+from tidegauge.config.models import GROUP_STATISTICS
+from tidegauge.detectors import base as detector
+from tidegauge.detectors.joint import JOINT_DETECTORS, for_group
+from tidegauge.engine.vocabulary import Reason
+from tidegauge.groups import calibration, relations
+from tidegauge.groups.calibration import PEAKS
+from tidegauge.groups.findings import FINDING
+from tidegauge.groups.frames import RANGE_SIGMAS, Frames
+from tidegauge.groups.method import Method, listed
+from tidegauge.series import Series
+
+MOST_COLUMNS = 256
+MARGIN, BREADTH_MARGIN = 1.35, 1.7  # times the usual peak
+LEAST_PEAK = 0.1  # for members that hardly ever move
+MOST_NAMED, NAMED_SHARE = 5, 0.2  # the share is of the largest contribution
+
+
+class Joint(Method):
+    member_state, per_member = relations.MEMBER, False
+
+    def __init__(self, group: Group) -> None:
+        super().__init__(group)
+        self._chosen = group.detectors or {name: {} for name in GROUP_STATISTICS}
+        self._names = [*GROUP_STATISTICS, *(name for name in self._chosen if name in JOINT_DETECTORS)]
+        margins = [BREADTH_MARGIN if name == "breadth" else MARGIN for name in self._names]
+        self._margins = np.where([name in self._chosen for name in self._names], margins, np.inf)
+        self.arrays = {"state": np.zeros(1, relations.STATE), "peaks": np.zeros(len(self._names), PEAKS)}
+        self.arrays |= {"covariance": np.zeros(0), "precision": np.zeros(0), "dimensions": np.zeros(1, np.int64)}
+        self._detectors: list[tuple[detector.Detector, NDArray[Any]]] = []
+        self._blame: NDArray[np.float64] = np.zeros((0, 0))
+        self._leaders = np.zeros(0, np.int64)
+
+    def regroup(self, series: Sequence[Series]) -> None:
+        self._make_room(min(len(series), MOST_COLUMNS))
+
+    def restore(self, arrays: dict[str, NDArray[Any]]) -> bool:
+        self._make_room(math.isqrt(len(arrays.get("covariance", ()))))
+        if dimensions := int(arrays.get("dimensions", [0])[0]):
+            self._build_detectors(dimensions)
+        return super().restore(arrays)
+
+    def judge(self, frames: Frames) -> NDArray[Any]:
+        count, covariance = len(frames.times), self._square("covariance")
+        points, widths = np.zeros((count, len(covariance))), np.zeros(count, np.int64)
+        statistics, self._blame = np.full((count, len(self._names)), np.nan), np.zeros(frames.cells.shape)
+        state = self.arrays["state"], self.members, covariance, self._square("precision")
+        relations.measure(*state, frames.cells, points, widths, statistics, self._blame)
+        if len(self._names) > len(GROUP_STATISTICS):
+            self._detect(points, widths, statistics)
+        findings, self._leaders = np.zeros((count, 1), FINDING), np.zeros(count, np.int64)
+        _calibrate(self.arrays["peaks"], self._margins, frames.times, statistics, findings, self._leaders)
+        return findings
+
+    def explain(self, frames: Frames, frame: int, column: int, series: Sequence[Series]) -> tuple[str, list[Series]]:
+        blame, broad = self._blame[frame], self._names[self._leaders[frame]] == "breadth"
+        blame = np.where(blame != 0, frames.cells["score"][frame], 0) if broad else blame
+        order = np.argsort(-blame, kind="stable")[:MOST_NAMED]
+        named = [series[place] for place in order if blame[place] >= NAMED_SHARE * blame[order[0]]]
+        return f"{'is unusual as a whole' if broad else 'broke its usual relations'}, most in {listed(named)}", named
+
+    def _square(self, name: str) -> NDArray[np.float64]:
+        size = math.isqrt(len(self.arrays[name]))
+        return self.arrays[name].reshape(size, size)
+
+    def _make_room(self, columns: int) -> None:
+        for name in "covariance", "precision":
+            if (more := columns - len(square := self._square(name))) > 0:
+                self.arrays[name] = np.pad(square, (0, more)).ravel()
+
+    def _detect(self, points: NDArray[np.float64], widths: NDArray[np.int64], statistics: NDArray[np.float64]) -> None:
+        """Detectors have a fixed number of dimensions, so they start again when the group outgrows it."""
+        judged = np.flatnonzero(widths)
+        changes = np.flatnonzero(np.diff(widths[judged], prepend=0)).tolist()
+        for start, end in pairwise([*changes, len(judged)]):
+            run, width = judged[start:end], int(widths[judged[start]])
+            if width > self.arrays["dimensions"][0]:
+                self._build_detectors(4 if width <= 4 else detector.capacity(width, 16))
+            padded = np.zeros((len(run), self.arrays["dimensions"][0]))
+            padded[:, :width] = RANGE_SIGMAS * points[run, :width]
+            for view, (model, link) in enumerate(self._detectors, len(GROUP_STATISTICS)):
+                scores = _score_and_learn(link, padded)
+                # A forest's statistic never reaches 1, so take the ratio of path lengths that it stands for.
+                forest = model.name == "isolation_forest"
+                statistics[run, view] = -1 / np.log2(scores * model.threshold) if forest else scores
+
+    def _build_detectors(self, dimensions: int) -> None:
+        self.arrays["dimensions"][0], self._detectors = dimensions, []
+        self.arrays["peaks"][len(GROUP_STATISTICS) :] = 0
+        for name in self._names[len(GROUP_STATISTICS) :]:
+            model = for_group(name, dimensions, **self._chosen[name])
+            self.arrays[name] = np.zeros(1, model.layout())
+            self._detectors.append((model, model.link(self.arrays[name])))
+
+
+@kernel
+def _score_and_learn(links: NDArray[Any], points: NDArray[np.float64]) -> NDArray[np.float64]:
+    scores = np.empty(len(points))
+    for i in range(len(points)):
+        scores[i] = detector.score(links[0], 0, points[i])
+        detector.learn(links[0], 0, points[i], 0)
+    return scores
+
+
+@kernel
+def _calibrate(
+    peaks: NDArray[Any],
+    margins: NDArray[np.float64],
+    times: NDArray[np.int64],
+    statistics: NDArray[np.float64],
+    findings: NDArray[Any],
+    leaders: NDArray[np.int64],
+) -> None:
+    for f in range(len(times)):
+        found, score = findings[f, 0], math.nan
+        for view in range(len(margins)):
+            if not math.isnan(statistics[f, view]):
+                limit = margins[view] * max(calibration.usual(peaks[view]), LEAST_PEAK)
+                if limit < math.inf and not statistics[f, view] / limit <= score:
+                    score, leaders[f] = statistics[f, view] / limit, view
+                calibration.note(peaks[view], statistics[f, view], times[f])
+        found.made, found.reason = True, Reason.UNUSUAL_PATTERN.value
+        found.value = found.score = score
+        found.expected = found.below = found.above = math.nan

@@ -48,7 +48,7 @@ def call(url: str, token_file: Path | None, path: str, body: dict[str, Any] | No
         answer = None
     finally:
         connection.close()
-    if not isinstance(answer, dict) or not answer.keys() & {"error", "series", "maintenance"}:
+    if not isinstance(answer, dict) or not answer.keys() & {"error", "series", "maintenance", "incidents", "feedback"}:
         raise InputError(f"what answers at {host} is not tidegauge")
     if "error" in answer:
         raise InputError(str(answer["error"]))

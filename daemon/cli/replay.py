@@ -39,7 +39,9 @@ def command(
 
         state = warming(state_dir, job.config, details=details, threads=THREADS) if state_dir else nullcontext()
         with state as engine, progress_bar("Replaying") as progress:
-            replay = (Recording if write else Replay)(job, details=details, progress=progress, engine=engine)
+            replay = (Recording if write else Replay)(
+                job, details=details, incidents=True, progress=progress, engine=engine
+            )
             if output:
                 output.write(map(replay.table, replay), replay.named)
             else:
@@ -48,7 +50,8 @@ def command(
                 from tidegauge.report.page import replay_page
 
                 write(replay_page(replay))
-    say([*summary.alert_table(replay), *summary.input_summary(replay), summary.alert_count(replay)])
+    say([*summary.alert_table(replay), *summary.incident_lines(replay)])
+    say([*summary.input_summary(replay), summary.alert_count(replay)])
     if output:
         say([f"Wrote {summary.counted(output.rows, 'row')} to {out}."])
     if report:

@@ -7,7 +7,8 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from tidegauge.config.endpoint import Endpoint, HttpUrl
-from tidegauge.config.fields import Section
+from tidegauge.config.fields import Duration, Section
+from tidegauge.times import SECOND
 
 
 class Receiver(Endpoint):
@@ -30,6 +31,10 @@ class Alerts(Section):
     """Each is posted Alertmanager's webhook payload, version 4."""
     external_url: HttpUrl | None = None
     """Where people reach the daemon, for the links in alerts. By default the address it listens on."""
+    update_interval: Duration = 30 * SECOND
+    """After its first few notifications, the least time between a webhook's updates on one incident."""
+    major_incidents: bool = True
+    """Whether an incident far beyond the fleet's background notifies when its members do not."""
     history: int = Field(default=10_000, ge=0, le=1_000_000)
     """How many resolved alerts are kept for the API."""
     max_pending: int = Field(default=100_000, ge=1)

@@ -20,6 +20,9 @@ from tidegauge.engine.vocabulary import Reason
 from tidegauge.errors import InputError
 from tidegauge.history.derived_rows import DerivedRows
 from tidegauge.history.repeats import Repeats, combine_repeats, refuse_repeats
+from tidegauge.incidents.account import Account, account_of, members_of
+from tidegauge.incidents.incident import Incident
+from tidegauge.incidents.tracker import Changes, Tracker
 from tidegauge.series import Series
 from tidegauge.sources.files.account import quoted
 from tidegauge.sources.files.history import History
@@ -69,7 +72,13 @@ class Replay:
     """Iterate over it once, for the engine's results in time order."""
 
     def __init__(
-        self, job: Job, *, details: bool = False, progress: Progress = lambda share: None, engine: Engine | None = None
+        self,
+        job: Job,
+        *,
+        details: bool = False,
+        incidents: bool = False,
+        progress: Progress = lambda share: None,
+        engine: Engine | None = None,
     ) -> None:
         """An `engine` is one that lives on afterwards, so its open buckets and firing alerts are left as they are."""
         self.job, self.history, self._progress = job, job.history, progress
@@ -87,6 +96,8 @@ class Replay:
         self.combined = 0
         self._alerts: dict[tuple[Series, str, int], Alert] = {}
         self._names = pa.array([], pa.string())
+        self._tracker = Tracker(self.engine) if incidents else None
+        self._incidents: dict[str, Incident] = {}
         self._details = details
         self._detail_columns: list[str] = []
 
@@ -107,6 +118,8 @@ class Replay:
             self._progress(done / history.count)
         if not self._lives_on:
             yield self._apply(Flush())
+        if self._tracker:
+            self._tracker.finish()
         self.refused = {
             word: count - earlier[word] for word, count in self.engine.refused.items() if count > earlier[word]
         }
@@ -116,6 +129,22 @@ class Replay:
         """Each alert so far once, as it last was, in the order in which they started."""
         firing = {_key(alert): alert for alert in self.engine.alerts()}
         return sorted((self._alerts | firing).values(), key=lambda alert: (alert.started_at, str(alert.series)))
+
+    def incidents(self) -> list[Account]:
+        """Those of two or more alerts, oldest first, once the replay is over. None unless they were asked for."""
+        if self._tracker:
+            self._tracker.finish()
+            self._collect(self._tracker)
+        found = sorted(self._incidents.values(), key=lambda incident: (incident.founder.started_at, incident.id))
+        return [account_of(incident) | {"members": members_of(incident)} for incident in found]
+
+    def _collect(self, tracker: Tracker) -> None:
+        for key, incident in tracker.changes.incidents.items():
+            if len(incident.members) > 1:
+                self._incidents[key] = incident
+            else:
+                self._incidents.pop(key, None)
+        tracker.changes = Changes()
 
     def names(self, ids: Any) -> pa.DictionaryArray:
         return pa.DictionaryArray.from_arrays(np.ascontiguousarray(ids), self._names)
@@ -142,6 +171,9 @@ class Replay:
     def _apply(self, entry: Entry) -> Results:
         results = self.engine.apply(entry)
         self._alerts |= {_key(alert): alert for alert in results.alerts}
+        if self._tracker:
+            self._tracker.observe(results)
+            self._collect(self._tracker)
         current = self.engine.registry.series
         if any(self.series.get(number) is not series for number, series in current.items()):
             self.series |= current

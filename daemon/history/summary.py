@@ -9,7 +9,10 @@ import pyarrow as pa
 
 from tidegauge.engine.results import Alert
 from tidegauge.history.replaying import Replay
+from tidegauge.sinks.notices import instant
 from tidegauge.times import format_duration
+
+MOST_INCIDENTS = 20
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _REFUSALS = {
@@ -69,6 +72,23 @@ def alert_table(replay: Replay) -> Iterator[str]:
         header = [f"Started ({zone})", "Lasted", "Reason", "Seen", "Expected", "Peak score", "Ended", "Series"]
         yield from aligned(header, [row(alert) for alert in alerts], right=(1, 3, 4, 5))
         yield ""
+
+
+def incident_lines(replay: Replay) -> Iterator[str]:
+    """The largest incidents, in the order in which they started."""
+    incidents, zone = replay.incidents(), replay.job.config.timezone
+    largest = sorted(incidents, key=lambda one: (not one["major"], -one["alert_count"]))[:MOST_INCIDENTS]
+    for incident in (one for one in incidents if any(one is other for other in largest)):
+        kind = "Major incident" if incident["major"] else "Incident"
+        yield f"{kind} at {clock(instant(incident['startsAt']), zone)}: {incident['summary']}"
+        yield from (f"  Or: {one['text']}" for one in incident["explanation"][1:3])
+        yield f"  First to move: {', '.join(one['series'] for one in incident['first_movers'][:3])}"
+        if others := [one for one in incident["correlated"] if not one["member"]][:3]:
+            listed = ", ".join(f"{one['series']} ({one['correlation']:+.2f})" for one in others)
+            yield f"  Correlated, but not in it: {listed}"
+    if more := len(incidents) - len(largest):
+        yield f"And {counted(more, 'smaller incident')}."
+    yield from [""] * bool(incidents)
 
 
 def alert_count(replay: Replay) -> str:

@@ -32,7 +32,9 @@ class Alerting(Collector):
         self._daemon = daemon
         self.outbox = Outbox(daemon.state_dir / "alerts.sqlite")
         wake = partial(asyncio.get_running_loop().call_soon_threadsafe, self._wake)
-        self.notifier = Notifier(self.outbox, self.external_url, wake)
+        self._alertmanagers: set[str] = set()
+        self.notifier = Notifier(self.outbox, self.external_url, wake, lambda name: name in self._alertmanagers)
+        self._adopt_config()
         self._couriers: dict[Courier, asyncio.Task[None]] = {}
         self._tallies: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._out_of_step = False
@@ -44,7 +46,7 @@ class Alerting(Collector):
 
     def take(self, results: Results, recovering: bool) -> None:
         if results.alerts:
-            self._guarded(partial(self.notifier.handle, events=results.alerts, repeated=recovering))
+            self.guarded(partial(self.notifier.handle, events=results.alerts, repeated=recovering))
 
     async def release(self) -> None:
         if self._out_of_step:
@@ -66,8 +68,9 @@ class Alerting(Collector):
             self._employ(WebhookCourier, receiver)
         log.info(
             "Alerts go to %s. Series from queries and records notify; those from remote write, OTLP, line protocol "
-            "and Graphite are scored and shown, and notify only where a rule says `notify: true`.",
+            "and Graphite are scored and shown, and notify only where a rule says `notify: true`.%s",
             ", ".join(names) or "this log only, as alerts.alertmanagers and alerts.webhooks are empty",
+            " A major incident among them notifies too." * alerts.major_incidents,
         )
 
     async def prune(self) -> None:
@@ -102,13 +105,19 @@ class Alerting(Collector):
                     settled.add_metric([name, result], self._tallies[name][result])
         yield from (settled, failed, pending)
 
+    def _adopt_config(self) -> None:
+        alerts = self._daemon.config.alerts
+        self._alertmanagers = {receiver.identity for receiver in alerts.alertmanagers}
+        self.notifier.conversations.interval = alerts.update_interval
+
     def _reconcile(self, engine: Engine) -> None:
         alerts = self._daemon.config.alerts
+        self._adopt_config()
         self.notifier.set_receivers([one.identity for one in alerts.alertmanagers + alerts.webhooks], engine.clock)
         self.notifier.reconcile(engine)
         self._out_of_step = False
 
-    def _guarded(self, work: Callable[[Engine], None]) -> None:
+    def guarded(self, work: Callable[[Engine], None]) -> None:
         try:
             work(self._daemon.journal.engine)
         except sqlite3.Error as error:
@@ -116,7 +125,7 @@ class Alerting(Collector):
             self._daemon.failures.report("outbox", str(error))
 
     async def _on_engine(self, work: Callable[[Engine], None]) -> None:
-        await self._daemon.call(lambda engine: self._guarded(work))
+        await self._daemon.call(lambda engine: self.guarded(work))
 
     def _prune(self) -> None:
         alerts = self._daemon.config.alerts

@@ -37,6 +37,12 @@ class CatchUp:
     def __len__(self) -> int:
         return len(self._held)
 
+    def sibling(self) -> "CatchUp":
+        """It holds other things, and knows of the same fetches."""
+        other = CatchUp()
+        other._fetching = self._fetching
+        return other
+
     @contextmanager
     def fetching(self, name: str) -> Iterator[None]:
         """More history of the series with this name is on its way, however long it pauses."""

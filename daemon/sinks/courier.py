@@ -15,8 +15,8 @@ from tidegauge.sinks.receivers import (
     RESEND_INTERVAL,
     RESOLVE_RESENT_FOR,
     Request,
+    alertmanager_form,
     alertmanager_request,
-    sent_form,
     webhook_request,
 )
 from tidegauge.store.outbox import Delivery, Outbox
@@ -135,13 +135,13 @@ class AlertmanagerCourier(Courier):
                             await self._news.wait()
 
     async def _send(self, changes: Sequence[Delivery]) -> None:
-        alerts = [alert for delivery in changes for alert in delivery.message["alerts"]]
+        alerts = [delivery.message for delivery in changes]
         await self._deliver(changes, lambda: alertmanager_request(alerts, _now()))
 
     async def _resend(self, after: int) -> tuple[int, bool]:
         """Where the next page begins, which is 0 after the last, and whether this one must be tried again."""
         page = await self._stored(self._outbox.current, _now() - RESOLVE_RESENT_FOR, after, ALERTMANAGER_BATCH)
-        alerts = [sent_form(notice) for _, notice in page]
+        alerts = [alertmanager_form(notice) for _, notice in page]
         if alerts and (failure := await self._post(alertmanager_request(alerts, _now()))) and _curable(failure):
             return after, True
         return page[-1][0] if len(page) == ALERTMANAGER_BATCH else 0, False

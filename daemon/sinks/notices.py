@@ -13,6 +13,8 @@ from tidegauge.sinks.labels import classic_name, encodable, output_labels
 from tidegauge.sinks.wording import firing_annotations, resolved_annotations
 from tidegauge.times import SECOND, rfc3339
 
+INCIDENT = "TidegaugeIncident"
+
 _FNV_OFFSET, _FNV_PRIME = 0xCBF29CE484222325, 0x100000001B3
 
 
@@ -29,6 +31,7 @@ class Notice(TypedDict):
     endsAt: str | None
     generatorURL: str
     notified: bool
+    incident: str | None  # the id that receivers know its incident by, once it has notified
     reason: str
     outcome: str | None
     value: float | None
@@ -80,6 +83,7 @@ def firing_notice(alert: Alert, external_url: str, *, rate: bool = False, distin
         endsAt=None,
         generatorURL=f"{external_url.rstrip('/')}/series?name={quote(series, safe='')}",
         notified=False,
+        incident=None,
         reason=alert.reason.word,
         outcome=None,
         value=finite(alert.value),

@@ -4,15 +4,20 @@ Each event is acted on once. Recovery repeats events, and those that the outbox 
 """
 
 import logging
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from tidegauge.engine.engine import Engine
 from tidegauge.engine.results import Alert
 from tidegauge.engine.vocabulary import Outcome
+from tidegauge.incidents.account import summary_of
+from tidegauge.incidents.incident import Incident
 from tidegauge.sinks.catch_up import CatchUp, is_live
+from tidegauge.sinks.conversations import Conversations
 from tidegauge.sinks.notices import Notice, alert_id, finite, firing_notice, resolved_notice
-from tidegauge.sinks.receivers import Message, message_about
+from tidegauge.sinks.receivers import alertmanager_form
 from tidegauge.store.outbox import Outbox
 
 log = logging.getLogger("tidegauge")
@@ -29,17 +34,31 @@ class _Open:
 class Notifier:
     """For the engine thread. If the outbox fails, a method raises, and its changes wait in memory for `save`."""
 
-    def __init__(self, outbox: Outbox, external_url: Callable[[], str], on_queued: Callable[[], object]) -> None:
+    def __init__(
+        self,
+        outbox: Outbox,
+        external_url: Callable[[], str],
+        on_queued: Callable[[], object],
+        is_alertmanager: Callable[[str], bool] = lambda name: False,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        firing = outbox.firing()
         self.catch_up = CatchUp()
+        self.conversations = Conversations(firing, outbox.conversations(), clock)
+        self.incident_of: Callable[[str], Incident | None] = lambda key: None
+        """By an alert's id."""
+        self.pages: dict[str, Notice] = {notice["incident"]: notice for notice in firing if not notice["series"]}
+        """The incidents that are notifying in their own name."""
         self.receivers = list(outbox.receivers())
         self.fired = 0
         self._outbox = outbox
         self._external_url = external_url
         self._on_queued = on_queued
-        self._open = {notice["id"]: _Open(notice["fingerprint"], notice["notified"]) for notice in outbox.firing()}
+        self._is_alertmanager = is_alertmanager
+        self._open = {one["id"]: _Open(one["fingerprint"], one["notified"]) for one in firing if one["series"]}
         self._fingerprints = {state.fingerprint for state in self._open.values()}
         self._unsaved: dict[str, Notice] = {}
-        self._unqueued: list[tuple[str, Message]] = []
+        self._unqueued: list[tuple[str, str, Any]] = []
 
     @property
     def firing(self) -> int:
@@ -48,7 +67,10 @@ class Notifier:
     @property
     def waiting(self) -> bool:
         """Whether `release` has anything to look at."""
-        return bool(self.catch_up or self._unsaved)
+        return bool(self.catch_up or self._unsaved or self._unqueued or self.conversations.waiting)
+
+    def incident_url(self, incident: str) -> str:
+        return f"{self._external_url().rstrip('/')}/incident?id={incident}"
 
     def handle(self, engine: Engine, events: Sequence[Alert], *, repeated: bool = False) -> None:
         """An alert that fires and resolves within these events was over before anybody could have been told."""
@@ -71,6 +93,16 @@ class Notifier:
             _log(notice, "Still firing after catching up")
         self.save(engine.clock)
 
+    def announce(self, notice: Notice) -> None:
+        """An incident's own alert has fired, been reworded or resolved. It is sent by the next `save`."""
+        assert notice["incident"]
+        if notice["state"] == "firing":
+            self.pages[notice["incident"]] = notice
+        else:
+            del self.pages[notice["incident"]]
+        self._send(notice, notice["incident"])
+        _log(notice, f"Incident {notice['state']}")
+
     def reconcile(self, engine: Engine) -> None:
         """Agree with the engine, after a start or a change of rules. Either one's files may have been replaced."""
         firing = {alert_id(alert): alert for alert in engine.alerts()}
@@ -87,25 +119,40 @@ class Notifier:
         """A new receiver is told what is firing, since it will be told of the resolves."""
         self.save(now)
         new = [name for name in names if name not in self.receivers]
-        firing = [notice for notice in self._outbox.firing() if notice["notified"]] if new else []
-        greetings = [(name, notice["fingerprint"], message_about(notice)) for notice in firing for name in new]
+        greetings: list[tuple[str, str, Any]] = []
+        for name in new:
+            if self._is_alertmanager(name):
+                firing = (notice for notice in self._outbox.firing() if notice["notified"])
+                greetings += [(name, notice["fingerprint"], alertmanager_form(notice)) for notice in firing]
+            else:
+                greetings += [(name, *greeting) for greeting in self.conversations.greetings(self._notices)]
         self._outbox.set_receivers(names, greetings)
         self.receivers = list(names)
 
     def save(self, now: int) -> None:
-        if self._unsaved:
-            deliveries = [(name, subject, message) for subject, message in self._unqueued for name in self.receivers]
+        webhooks = [name for name in self.receivers if not self._is_alertmanager(name)]
+        for subject, message in self.conversations.due(
+            self._notices if webhooks else lambda ids: {}, self._annotations
+        ):
+            self._unqueued += [(name, subject, message) for name in webhooks]
+        if self._unsaved or self.conversations.unsaved:
             try:
-                self._outbox.record(self._unsaved.values(), deliveries, now)
+                self._outbox.record(self._unsaved.values(), self._unqueued, self.conversations.states(), now)
             finally:
                 del self._unqueued[:-_UNSAVED_LIMIT]
-            self._unsaved, self._unqueued = {}, []
-            if deliveries:
+            queued, self._unsaved, self._unqueued, self.conversations.unsaved = self._unqueued, {}, [], set()
+            if queued:
                 self._on_queued()
 
+    def _annotations(self, key: str) -> dict[str, str]:
+        if (incident := self.incident_of(key)) and len(incident.members) > 1:
+            return {"summary": summary_of(incident), "incident_url": self.incident_url(key)}
+        return {}
+
     def _notices(self, ids: Sequence[str]) -> dict[str, Notice]:
-        stored = {notice["id"]: notice for notice in self._outbox.notices(ids)} if ids else {}
-        return {key: self._unsaved.get(key) or stored[key] for key in ids}
+        saved = [key for key in ids if key not in self._unsaved]
+        stored = {notice["id"]: notice for notice in self._outbox.notices(saved)} if saved else {}
+        return {key: notice for key in ids if (notice := self._unsaved.get(key) or stored.get(key))}
 
     def _fire(self, engine: Engine, alert: Alert, *, over: bool) -> Notice:
         series_id = engine.registry.id_of.get(alert.series)
@@ -127,9 +174,17 @@ class Notifier:
         return notice
 
     def _notify(self, notice: Notice) -> None:
-        notice["notified"] = self._open[notice["id"]].notified = True
+        self._open[notice["id"]].notified = True
+        if not notice["incident"] and (incident := self.incident_of(notice["id"])):
+            notice["incident"], incident.told = incident.id, True
+        self._send(notice, notice["incident"] or notice["id"])
+
+    def _send(self, notice: Notice, incident: str) -> None:
+        notice["notified"], notice["incident"] = True, incident
         self._unsaved[notice["id"]] = notice
-        self._unqueued.append((notice["fingerprint"], message_about(notice)))
+        self.conversations.add(incident, notice)
+        for name in filter(self._is_alertmanager, self.receivers):
+            self._unqueued.append((name, notice["fingerprint"], alertmanager_form(notice)))
 
     def _resolve(self, notice: Notice) -> None:
         self._unsaved[notice["id"]] = notice

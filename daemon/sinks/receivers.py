@@ -1,5 +1,6 @@
 """What webhooks and Alertmanager are sent."""
 
+import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict
@@ -7,6 +8,8 @@ from typing import Any, NamedTuple, TypedDict
 from tidegauge.sinks.labels import label_text
 from tidegauge.sinks.notices import Notice, instant
 from tidegauge.times import MINUTE, rfc3339
+
+INCIDENT_LABEL = "tidegauge_incident"
 
 RESEND_INTERVAL = MINUTE
 VALIDITY = 4 * RESEND_INTERVAL  # so the alerts of a daemon that has died lapse by themselves
@@ -17,11 +20,13 @@ _JSON = {"Content-Type": "application/json"}
 
 
 class Message(TypedDict):
-    """One notification, as the outbox keeps it. It may be about a group of alerts."""
+    """One notification for a webhook, as the outbox keeps it."""
 
     key: str
     group: dict[str, str]
     alerts: list[dict[str, Any]]
+    truncated: int
+    annotations: dict[str, str]
 
 
 class Request(NamedTuple):
@@ -30,9 +35,22 @@ class Request(NamedTuple):
     headers: dict[str, str]
 
 
-def message_about(notice: Notice) -> Message:
-    key = f"{notice['fingerprint']}-{instant(notice['startsAt'])}-{notice['state']}"
-    return Message(key=key, group=notice["labels"], alerts=[sent_form(notice)])
+def group_message(incident: str, notices: Sequence[Notice], truncated: int, annotations: dict[str, str]) -> Message:
+    """Its key follows from what it says, so a recovery that makes it again gives it the same key."""
+    states = sorted((notice["id"], notice["state"], notice["annotations"]["summary"]) for notice in notices)
+    digest = hashlib.blake2b(repr((states, truncated)).encode(), digest_size=8).hexdigest()
+    return Message(
+        key=f"{incident}-{digest}",
+        group={INCIDENT_LABEL: incident},
+        alerts=[sent_form(notice) for notice in notices],
+        truncated=truncated,
+        annotations=annotations if len(notices) + truncated > 1 else {},
+    )
+
+
+def alertmanager_form(notice: Notice) -> dict[str, Any]:
+    """A label that changed would make a new alert, so this is the incident as it was known when the alert fired."""
+    return sent_form(notice) | {"labels": notice["labels"] | {INCIDENT_LABEL: notice["incident"]}}
 
 
 def sent_form(notice: Notice) -> dict[str, Any]:
@@ -53,12 +71,12 @@ def webhook_request(message: Message, receiver: str, external_url: str) -> Reque
     payload = {
         "version": "4",
         "groupKey": "{}:{" + label_text(message["group"]) + "}",
-        "truncatedAlerts": 0,
+        "truncatedAlerts": message["truncated"],
         "status": "firing" if any(alert["status"] == "firing" for alert in alerts) else "resolved",
         "receiver": receiver,
         "groupLabels": message["group"],
         "commonLabels": _common([alert["labels"] for alert in alerts]),
-        "commonAnnotations": _common([alert["annotations"] for alert in alerts]),
+        "commonAnnotations": _common([alert["annotations"] for alert in alerts]) | message["annotations"],
         "externalURL": external_url,
         "alerts": alerts,
     }

@@ -7,7 +7,8 @@ JSON text per statement: sqlite3 gives up the interpreter at every row, and may 
 import json
 import sqlite3
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,6 +40,7 @@ CREATE TABLE deliveries (
     message TEXT NOT NULL
 );
 CREATE INDEX deliveries_by_receiver ON deliveries (receiver);
+CREATE TABLE conversations (id TEXT PRIMARY KEY, state TEXT);
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
@@ -87,11 +89,20 @@ class Outbox:
             if self._database.execute("PRAGMA wal_checkpoint(FULL)").fetchone()[0]:
                 raise sqlite3.OperationalError("another connection is reading the outbox")
 
-    def record(
-        self, notices: Iterable[Mapping[str, Any]], deliveries: Iterable[tuple[str, str, Any]], now: int
-    ) -> None:
-        """Store the alerts' new states, and queue each message for a receiver under a subject."""
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
         with self._lock, self._database as database:
+            yield database
+
+    def record(
+        self,
+        notices: Iterable[Mapping[str, Any]],
+        deliveries: Iterable[tuple[str, str, Any]],
+        conversations: Mapping[str, Any],
+        now: int,
+    ) -> None:
+        """Store the new states of alerts and conversations, and queue each message for a receiver under a subject."""
+        with self.transaction() as database:
             database.execute(
                 """INSERT OR REPLACE INTO alerts (id, series, fingerprint, firing, notified, changed_at, notice)
                 SELECT json_extract(value, '$.id'), json_extract(value, '$.series'),
@@ -101,6 +112,10 @@ class Outbox:
                 (now, json.dumps(list(notices))),
             )
             self._enqueue(deliveries)
+            if conversations:
+                states = json.dumps(conversations)
+                database.execute("REPLACE INTO conversations SELECT key, value FROM json_each(?)", (states,))
+                database.execute("DELETE FROM conversations WHERE state IS NULL")
 
     def _enqueue(self, deliveries: Iterable[tuple[str, str, Any]]) -> None:
         self._database.execute(
@@ -111,22 +126,31 @@ class Outbox:
         )
 
     def known(self, ids: Sequence[str]) -> set[str]:
-        return set(self._select("id", f"alerts WHERE id IN {_LISTED}", json.dumps(ids)))
+        return set(self.select("id", f"alerts WHERE id IN {_LISTED}", json.dumps(ids)))
 
     def notices(self, ids: Sequence[str]) -> list[Any]:
-        return self._select("json(notice)", f"alerts WHERE id IN {_LISTED}", json.dumps(ids))
+        return self.select("json(notice)", f"alerts WHERE id IN {_LISTED}", json.dumps(ids))
+
+    def ends(self, ids: Sequence[str]) -> dict[str, str]:
+        """When these alerts resolved, for those that have."""
+        column = "json_array(id, json_extract(notice, '$.endsAt'))"
+        return dict(self.select(column, f"alerts WHERE id IN {_LISTED} AND NOT +firing", json.dumps(ids)))
+
+    def conversations(self) -> dict[str, Any]:
+        return dict(self.select("json_array(id, json(state))", "conversations"))
 
     def firing(self) -> list[Any]:
-        return self._select("json(notice)", "alerts WHERE firing = 1")
+        return self.select("json(notice)", "alerts WHERE firing = 1")
 
     def listing(self, firing: bool | None, series: str | None, limit: int) -> tuple[str, int]:
         """A JSON array of the alerts chosen, firing ones and then the newest first; and how many there are in all."""
+        # An incident's own alert has no series, and is listed with the incidents.
         chosen = {key: value for key, value in {"firing": firing, "series": series}.items() if value is not None}
-        source = "alerts WHERE " + " AND ".join(["true", *(f"{key} = ?" for key in chosen)])
+        source = "alerts WHERE " + " AND ".join(["series != ''", *(f"{key} = ?" for key in chosen)])
         changes = f"SELECT change FROM {source} ORDER BY firing DESC, change DESC LIMIT ?"
         page = f"({changes}) CROSS JOIN alerts USING (change)"
-        text = self._select_text("json(notice)", page, *chosen.values(), limit)
-        return text, self._select("count(*)", source, *chosen.values())[0]
+        text = self.select_text("json(notice)", page, *chosen.values(), limit)
+        return text, self.select("count(*)", source, *chosen.values())[0]
 
     def current(self, resolved_since: int, after: int, limit: int) -> list[tuple[int, Any]]:
         """A page of the notified alerts that are firing or lately resolved, and have no successor with their labels.
@@ -136,10 +160,10 @@ class Outbox:
         source = """alerts AS this WHERE change > ? AND notified AND (firing OR changed_at > ?) AND NOT EXISTS (
             SELECT * FROM alerts WHERE fingerprint = this.fingerprint AND change > this.change AND +notified
         ) ORDER BY change LIMIT ?"""
-        return self._select("json_array(change, json(notice))", source, after, resolved_since, limit)
+        return self.select("json_array(change, json(notice))", source, after, resolved_since, limit)
 
     def prune(self, history: int) -> None:
-        with self._lock, self._database as database:
+        with self.transaction() as database:
             for notified, kept in (0, history), (1, max(history, NOTIFIED_KEPT)):
                 database.execute(
                     """DELETE FROM alerts WHERE change IN (SELECT change FROM alerts WHERE firing = 0 AND notified = ?
@@ -150,12 +174,12 @@ class Outbox:
     def receivers(self) -> dict[str, int]:
         """Each receiver, with the number of messages that wait for it."""
         return dict(
-            self._select("json_array(name, (SELECT count(*) FROM deliveries WHERE receiver = name))", "receivers")
+            self.select("json_array(name, (SELECT count(*) FROM deliveries WHERE receiver = name))", "receivers")
         )
 
     def set_receivers(self, names: Sequence[str], greetings: Iterable[tuple[str, str, Any]]) -> None:
         """Drop the other receivers with their messages, and queue these for the new ones."""
-        with self._lock, self._database as database:
+        with self.transaction() as database:
             database.execute("DELETE FROM receivers")
             database.execute("INSERT INTO receivers SELECT value FROM json_each(?)", (json.dumps(names),))
             database.execute("DELETE FROM deliveries WHERE receiver NOT IN receivers")
@@ -165,25 +189,25 @@ class Outbox:
         """The oldest messages of all other subjects."""
         source = f"deliveries WHERE receiver = ? AND subject NOT IN {_LISTED} ORDER BY number LIMIT ?"
         column = "json_array(number, subject, json(message))"
-        return [Delivery(*row) for row in self._select(column, source, receiver, json.dumps(busy_subjects), limit)]
+        return [Delivery(*row) for row in self.select(column, source, receiver, json.dumps(busy_subjects), limit)]
 
     def remove(self, numbers: Sequence[int]) -> None:
-        with self._lock, self._database as database:
+        with self.transaction() as database:
             database.execute(f"DELETE FROM deliveries WHERE number IN {_LISTED}", (json.dumps(numbers),))
 
     def trim(self, receiver: str, kept: int) -> int:
         """Drop all but the newest messages, and say how many went."""
-        with self._lock, self._database as database:
+        with self.transaction() as database:
             return database.execute(
                 """DELETE FROM deliveries WHERE number IN (
                     SELECT number FROM deliveries WHERE receiver = ? ORDER BY number DESC LIMIT -1 OFFSET ?)""",
                 (receiver, kept),
             ).rowcount
 
-    def _select(self, column: str, source: str, *parameters: Any) -> list[Any]:
-        return json.loads(self._select_text(column, source, *parameters))
+    def select(self, column: str, source: str, *parameters: Any) -> list[Any]:
+        return json.loads(self.select_text(column, source, *parameters))
 
-    def _select_text(self, column: str, source: str, *parameters: Any) -> str:
+    def select_text(self, column: str, source: str, *parameters: Any) -> str:
         statement = f"SELECT group_concat(item) FROM (SELECT json_quote({column}) AS item FROM {source})"
         with self._lock:
             return f"[{self._database.execute(statement, parameters).fetchone()[0] or ''}]"

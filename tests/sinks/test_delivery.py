@@ -12,7 +12,7 @@ from tests.sinks.webhook import Webhook
 from tidegauge.config import Config
 from tidegauge.service.alerting import alerting_of
 from tidegauge.sinks import courier
-from tidegauge.times import SECOND
+from tidegauge.times import SECOND, WEEK
 
 FIRING, RESOLVED = ("orders", "firing"), ("orders", "resolved")
 
@@ -31,6 +31,11 @@ def hook():
 
 def sending_to(*hooks, **keys):
     return {"alerts": {"webhooks": [{"url": hook.url} for hook in hooks], **keys}, "rules": [ONLY_OUTAGES]}
+
+
+def fail_one_by_one(daemon, fleet):
+    """Hours apart, so that each is an incident of its own. Returns when each one's samples end."""
+    return [feed(daemon, series, OUTAGE, round(time.time()) - 3600 * hours) for hours, series in enumerate(fleet, 1)]
 
 
 def drained(daemon):
@@ -55,11 +60,11 @@ def test_an_outage_is_posted_listed_and_logged(hook, caplog):
     shared = {key: listed[key] for key in ("labels", "annotations", "startsAt", "generatorURL", "fingerprint")}
     assert hook.posts[0].json() == {
         "version": "4",
-        "groupKey": '{}:{alertname="TidegaugeAnomaly",metric="orders",severity="warning",shop="eu"}',
+        "groupKey": f'{{}}:{{tidegauge_incident="{listed["id"]}"}}',
         "truncatedAlerts": 0,
         "status": "firing",
         "receiver": "tidegauge",
-        "groupLabels": listed["labels"],
+        "groupLabels": {"tidegauge_incident": listed["id"]},
         "commonLabels": listed["labels"],
         "commonAnnotations": listed["annotations"],
         "externalURL": "https://gauge.example.org",
@@ -102,11 +107,13 @@ def test_a_restart_pages_nobody_and_the_alert_still_resolves(hook, tmp_path):
     assert hook.alerts[0]["labels"] == hook.alerts[1]["labels"]
 
 
-def test_a_hanging_receiver_delays_nobody(hook):
+def test_a_hanging_receiver_delays_nobody(hook, monkeypatch):
+    monkeypatch.setattr("tidegauge.sinks.catch_up.USUAL_LAG", WEEK)
     fleet = [orders(shop=str(shop)) for shop in range(50)]
     with Webhook() as hanging, running(sending_to(hanging, hook)) as daemon:
         hanging.answering.clear()
-        recover(daemon, fleet, feed(daemon, fleet, OUTAGE))
+        for series, end in zip(fleet, fail_one_by_one(daemon, fleet), strict=True):
+            recover(daemon, series, end)
         wait_until(lambda: len(hook.posts) == 100)
         assert len(hanging.posts) <= courier.WEBHOOK_LANES
         hanging.answering.set()
@@ -124,12 +131,13 @@ def test_a_message_that_is_refused_is_counted_and_not_repeated(hook):
         assert (len(hook.posts), daemon.metric("tidegauge_notifications_total", result="rejected")) == (1, 1)
 
 
-def test_the_outbox_and_the_history_are_bounded(hook):
+def test_the_outbox_and_the_history_are_bounded(hook, monkeypatch):
+    monkeypatch.setattr("tidegauge.sinks.catch_up.USUAL_LAG", WEEK)
     hook.status = 503
     fleet = [orders(shop=str(shop)) for shop in range(30)]
     forwarded = [orders("load", "influx", host=str(host)) for host in range(30)]
-    with running(sending_to(hook, max_pending=20, history=5)) as daemon:
-        feed(daemon, fleet, OUTAGE)
+    with running(sending_to(hook, max_pending=20, history=5, major_incidents=False)) as daemon:
+        fail_one_by_one(daemon, fleet)
         recover(daemon, forwarded, feed(daemon, forwarded, OUTAGE))
         daemon.run(alerting_of(daemon.daemon).prune())
         assert daemon.metric("tidegauge_notifications_pending") == 20

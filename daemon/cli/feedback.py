@@ -1,0 +1,48 @@
+"""`tidegauge feedback`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tidegauge.cli.remote import LOCAL, TokenFile, Url, call
+from tidegauge.cli.terminal import say
+from tidegauge.errors import InputError
+from tidegauge.incidents.labels_file import labels_csv
+from tidegauge.sinks.output_file import output_file
+
+PATH = "/api/v1/feedback"
+
+
+class Verdict(StrEnum):
+    REAL = "real"
+    NOISE = "noise"
+    CLEAR = "clear"
+
+
+def command(
+    key: Annotated[str | None, typer.Argument(metavar="[ID]", help="An alert's. Without one, list the marks.")] = None,
+    verdict: Annotated[Verdict | None, typer.Argument(metavar="[real|noise|clear]")] = None,
+    incident: Annotated[bool, typer.Option("--incident", help="Mark every alert of the incident.")] = False,
+    out: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write the real ones as labels.")] = None,
+    url: Url = LOCAL,
+    token_file: TokenFile = None,
+) -> None:
+    """Mark an alert as real or noise, or export the marks for backtest and tune."""
+    if key is not None and verdict is None:
+        raise InputError("after the id, say real, noise or clear")
+    if key is not None:
+        opinion = {"incident" if incident else "alert": key, "verdict": None if verdict == Verdict.CLEAR else verdict}
+        total = call(url, token_file, PATH, opinion)["total"]
+        alerts = f"{total:,} alert{'' if total == 1 else 's'}"
+        say([f"Cleared the mark of {alerts}." if verdict == Verdict.CLEAR else f"Marked {alerts} as {verdict}."])
+    if out is not None:
+        marks = call(url, token_file, PATH)["feedback"]
+        with output_file(out, ()) as file:
+            file.write(labels_csv(marks).encode())
+        say([f"Wrote the real alerts to {out}: {sum(mark['verdict'] == 'real' for mark in marks):,}."])
+    elif key is None:
+        marks = call(url, token_file, PATH)["feedback"]
+        lines = [f"{mark['alert']}  {mark['verdict']:5}  {mark['startsAt'][:19]}Z  {mark['series']}" for mark in marks]
+        say(lines or ["No alert has been marked."])

@@ -1,0 +1,113 @@
+"""What is known of all the engine's series, alerting or not: who has a label, and how each has moved lately."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidegauge.engine.engine import Engine
+from tidegauge.engine.memory import as_bytes, grown
+from tidegauge.engine.records import ROW
+from tidegauge.engine.registry import Ids
+from tidegauge.incidents.traces import COHORTS, TRACE, Errors, errors_at, remember
+from tidegauge.series import Series
+
+NAME = "__name__"
+
+Label = tuple[str, str]
+Crowd = int
+"""A set of series, with one bit for each id."""
+
+_ID_BITS = 26
+_ID_MASK, _HASH_MASK = 2**_ID_BITS - 1, 2 ** (63 - _ID_BITS) - 1
+
+
+def labels_of(series: Series) -> tuple[Label, ...]:
+    return ((NAME, series.name), *series.labels)
+
+
+def crowd_of(ids: NDArray[Any]) -> Crowd:
+    """
+    >>> bin(crowd_of(np.array([3, -1, 0]))), ids_of(0b1001).tolist()
+    ('0b1001', [0, 3])
+    """
+    flags = np.zeros(ids.max(initial=0) + 1, np.bool_)
+    flags[ids[ids >= 0]] = True
+    return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
+
+
+def ids_of(crowd: Crowd) -> Ids:
+    packed = np.frombuffer(crowd.to_bytes(crowd.bit_length() // 8 + 1, "little"), np.uint8)
+    return np.flatnonzero(np.unpackbits(packed, bitorder="little").view(np.bool_)).astype(np.int32)
+
+
+class Fleet:
+    """The index of labels is one sorted array of hashes with ids in their low bits: 8 bytes a label, and no objects."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.traces = np.zeros(0, TRACE)
+        self.everyone: Crowd = 0
+        """The series indexed so far."""
+        self._indexed = np.zeros(0, np.bool_)
+        self._keys = np.zeros(0, np.int64)
+        self._make_room()
+        self.traces["age"] = engine.registry.preparation["seen"].clip(0, 2**31)
+        self.remember(np.empty(0, ROW), np.zeros(COHORTS))  # so that no alert waits for a kernel to load
+        self.errors(np.empty(0, np.int32), 0, 1)
+
+    def __len__(self) -> int:
+        return len(self.engine.registry)
+
+    def remember(self, rows: NDArray[Any], exposure: NDArray[np.float64]) -> None:
+        self._make_room()
+        remember(self.traces, rows, exposure)
+
+    def forget(self, ids: Ids) -> None:
+        self._make_room()
+        as_bytes(self.traces)[ids] = 0
+        if self._indexed[ids].any():
+            self._indexed[ids] = False
+            self._keys = self._keys[self._indexed[self._keys & _ID_MASK]]
+            self.everyone &= ~crowd_of(ids)
+
+    def index(self, most: int | None = None) -> None:
+        """Take in the labels of new series."""
+        self._make_room()
+        registry = self.engine.registry
+        if len(new := np.flatnonzero((registry.block_of >= 0) & ~self._indexed)[:most]):
+            labels = [labels_of(registry.series[one]) for one in new.tolist()]
+            hashes = np.fromiter((hash(label) for some in labels for label in some), np.int64)
+            keys = np.sort((hashes & _HASH_MASK) << _ID_BITS | new.repeat(list(map(len, labels))))
+            self._keys = np.insert(self._keys, self._keys.searchsorted(keys), keys)
+            self._indexed[new] = True
+            self.everyone |= crowd_of(new)
+
+    def sizes(self, labels: Sequence[Label]) -> NDArray[np.intp]:
+        """How many series have each label."""
+        starts, ends = self._spans(labels)
+        return ends - starts
+
+    def having(self, label: Label) -> Crowd:
+        [start], [end] = self._spans([label])
+        return crowd_of(self._keys[start:end] & _ID_MASK)
+
+    def errors(self, ids: Ids, ends: Any, strides: Any) -> Errors:
+        """The newest comes first. `ends` and `strides` are one number, or one for each series."""
+        self._make_room()
+        ends, strides = (np.full(len(ids), numbers, np.int64) for numbers in (ends, strides))
+        return errors_at(self.traces, ids, self.steps(ids), ends, strides)
+
+    def steps(self, ids: Ids) -> NDArray[np.int64]:
+        steps = np.zeros(len(ids), np.int64)
+        steps[ids >= 0] = self.engine.steps(ids[ids >= 0])
+        return steps
+
+    def _spans(self, labels: Sequence[Label]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        keys = (np.fromiter(map(hash, labels), np.int64) & _HASH_MASK) << _ID_BITS
+        return self._keys.searchsorted(keys), self._keys.searchsorted(keys | _ID_MASK, "right")
+
+    def _make_room(self) -> None:
+        if (size := len(self.engine.registry.block_of)) > len(self.traces):
+            self.traces, self._indexed = grown(self.traces, size), grown(self._indexed, size)

@@ -126,7 +126,7 @@ class Tuner:
         )
         if (longest := max((size for *_, size in shapes), default=0)) < _FEWEST_SAMPLES:
             raise InputError(f"tuning needs a series of {_FEWEST_SAMPLES} samples, and the longest has {longest}")
-        earlier, later = _parts(covered(span for span, *_ in shapes))
+        earlier, later = parts(covered(span for span, *_ in shapes))
         current = Count.of(outcomes, earlier), Count.of(outcomes, later)
         found = len({key for one in outcomes.values() for key in one.keys.tolist()})
         tuning = Tuning(earlier, later, current, self._labels.unused(found) if self._labels else [])
@@ -222,7 +222,7 @@ class Tuner:
         return list(gains.values())
 
 
-def _parts(stretches: Sequence[tuple[int, int]]) -> tuple[Part, Part]:
+def parts(stretches: Sequence[tuple[int, int]]) -> tuple[Part, Part]:
     ends = np.cumsum([end - start for start, end in stretches])
 
     def time_at(share: float) -> int:

@@ -28,7 +28,8 @@ def _check(chosen: Choice, word: str, known: Mapping[str, Any], build: Callable[
     problems = []
     for name, parameters in chosen.items():
         if name not in known:
-            problems.append(f"there is no {word} {name[:50]!r}{suggestion(name, known)}")
+            hint = "; name another library's model under `plugins`" if "." in name else suggestion(name, known)
+            problems.append(f"there is no {word} {name[:50]!r}{hint}")
             continue
         allowed = [field.name for field in fields(known[name]) if field.init and field.name not in SET_BY_THE_ENGINE]
         unknown = [key for key in parameters if key not in allowed]

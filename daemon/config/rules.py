@@ -7,7 +7,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, model_
 
 from tidegauge.config.calendar import Holiday, Window
 from tidegauge.config.fields import Duration, PositiveDuration, Section, SeriesSelector, Several, TimeZone
+from tidegauge.config.learned import Learned
 from tidegauge.config.models import Detectors, Forecasters
+from tidegauge.config.plugins import Plugins
 from tidegauge.times import DAY, SECOND, format_duration
 
 MAX_SENTINELS = 8
@@ -99,9 +101,14 @@ class Settings(Section):
     """The forecasters to run, in place of the default ones."""
     detectors: Detectors | None = None
     """The detectors to run, in place of the default ones."""
-    verdict: Literal["ensemble", "vote"] = "ensemble"
+    plugins: Plugins = ()
+    """Models from PyOD, river, statsmodels or an entry point. Each can raise the series' score and its alert."""
+    learned: Learned | None = None
+    """A model of the detectors' scores that decides in place of `verdict`. `tidegauge tune --learn` writes it."""
+    verdict: Literal["ensemble", "vote", "plugins"] = "ensemble"
     """`ensemble` calibrates all the evidence per series. `vote` needs more than half of the detectors past their
-    textbook thresholds; with a single detector, that is the detector alone."""
+    textbook thresholds; with a single detector, that is the detector alone. `plugins` leaves the decision to the
+    plug-ins wherever one has a score."""
     sensitivity: float = Field(default=1.0, gt=0, le=100)
     """Multiplies the score: 2 halves the width of the normal range, 0.5 doubles it."""
     direction: Literal["up", "down", "both"] = "both"

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tidegauge.config import Config
+from tidegauge.config.plugins import STORED
 from tidegauge.engine.stream import (
     Accept,
     Batch,
@@ -67,7 +68,7 @@ def decode(encoded: bytes | memoryview) -> Entry:
     if kind is Register:
         return Register(decode_series(body))
     if kind is Reconfigure:
-        return Reconfigure(Config.model_validate(json.loads(body)))
+        return Reconfigure(Config.model_validate(json.loads(body), context=STORED))
     return kind(np.frombuffer(body, "<i4")) if kind in (Forget, Accept) else kind(*json.loads(body))
 
 

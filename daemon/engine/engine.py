@@ -82,7 +82,10 @@ class Engine:
     def latest(self) -> NDArray[Any]:
         """A copy of the newest `ROW` of every series. Its time is 0 for a series that has had no sample judged."""
         rows = [block.arrays["latest"].compress(block.ids >= 0) for block in self.registry.blocks.values()]
-        return joined([np.empty(0, ROW), *rows])
+        latest = joined([np.empty(0, ROW), *rows])
+        if second := self.stages.second_opinions:
+            second.revise(latest)
+        return latest
 
     def alerts(self) -> list[Alert]:
         """The alerts that are firing."""
@@ -92,6 +95,8 @@ class Engine:
         for block in registry.blocks.values():
             states = block.arrays["alert"]
             alerts += anomalies(registry, states[states["phase"] == Phase.FIRING]) + limits.firing(registry, block)
+        if second := self.stages.second_opinions:
+            alerts = [alert for alert in alerts if not second.overrules(alert)]
         alerts += [alert for stage in self.stages for alert in stage.alerts()]
         return sorted(alerts, key=_alert_order)
 

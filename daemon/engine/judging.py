@@ -31,7 +31,8 @@ class Judge:
     def __call__(self, samples: NDArray[Any], has_limits: bool) -> Results:
         registry, blocks = self._registry, self._registry.blocks
         rows = np.empty(len(samples), ROW)
-        details = np.full((len(samples), len(DETAIL_COLUMNS)), np.nan) if self._details else _NO_DETAILS
+        detailed = self._details or registry.rulebook.has_learned
+        details = np.full((len(samples), len(DETAIL_COLUMNS)), np.nan) if detailed else _NO_DETAILS
         work = tasks(samples, registry.block_of, max(blocks, default=0) + 1)
         due = [task for task in work if registry.awaits(blocks[task[0]])]
 
@@ -48,9 +49,9 @@ class Judge:
         alerts = [alert for some in each(run, due) for alert in some]
         if len(due) < len(work):
             judged = np.sort(np.concatenate([np.empty(0, np.int32), *(task[1] for task in due)]))
-            rows, details = rows[judged], details[judged] if self._details else details
+            rows, details = rows[judged], details[judged] if detailed else details
             samples = samples[judged]
-        columns = dict(zip(DETAIL_COLUMNS, details.T, strict=True)) if self._details else {}
+        columns = dict(zip(DETAIL_COLUMNS, details.T, strict=True)) if detailed else {}
         return Results(rows, columns, alerts, samples=samples)
 
 

@@ -50,6 +50,8 @@ class Registry(Placement):
         self.retired: list[int] = []
         self.unsettled: dict[int, Route] = {}
         """The ids that are new or have changed, until they have been given their settings."""
+        self.patient = True
+        """Whether stages wait for their plug-ins, as in a replay, or give the results with a later entry."""
         self._displaced: list[int] = []
 
     def __len__(self) -> int:

@@ -70,3 +70,5 @@ class Results:
     samples: NDArray[Any] = field(default_factory=lambda: _NO_SAMPLES)
     """The `SAMPLE` of each row, with its step and flags."""
     derived: list[Derived] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    """Failures of plug-ins, which were contained."""

@@ -100,6 +100,7 @@ class Rulebook:
 
     def __init__(self, config: Config) -> None:
         self.config = config
+        self.has_learned = any(rule.learned for rule in config.rules)
         self.screens = np.zeros(1, SCREEN)
         self.calendars = Calendars()
         self.zones = ["UTC"]

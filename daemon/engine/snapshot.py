@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from tidegauge.config import Config
+from tidegauge.config.plugins import STORED
 from tidegauge.engine.block import Block
 from tidegauge.engine.codec import decode_series, encode_series, engine_keys
 from tidegauge.engine.engine import Engine
@@ -90,7 +91,7 @@ def restore(config: Config, meta: dict[str, Any], arrays: Arrays, *, details: bo
 
     Apply `Reconfigure` once the stream has been replayed.
     """
-    saved = Config.model_validate(meta["config"])
+    saved = Config.model_validate(meta["config"], context=STORED)
     limits = config.limits.model_copy(update={"max_series": saved.limits.max_series})
     sections = {name: getattr(saved, name) for name in ("timezone", "series", "rules", "groups")} | {"limits": limits}
     engine = Engine(config.model_copy(update=sections), details=details, threads=threads)

@@ -6,7 +6,7 @@ stages after the last block, and they skip all entries up to their own position.
 
 from collections.abc import Callable, Iterator
 from importlib import import_module
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
 from numpy.typing import NDArray
 
@@ -14,6 +14,9 @@ from tidegauge.config import Config
 from tidegauge.engine.registry import Registry
 from tidegauge.engine.results import Alert, Derived, Results
 from tidegauge.engine.stream import Entry, Reconfigure
+
+if TYPE_CHECKING:
+    from tidegauge.plugins.stage import SecondOpinions
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -45,10 +48,12 @@ class Kind(NamedTuple):
     wanted: Callable[[Config], bool]
 
 
+SECOND_OPINIONS = "second_opinions"
 KINDS: dict[str, Kind] = {
     "groups": Kind("tidegauge.groups.stage", lambda config: bool(config.groups)),
+    SECOND_OPINIONS: Kind("tidegauge.plugins.stage", lambda config: any(r.plugins or r.learned for r in config.rules)),
 }
-"""Stages run in this order."""
+"""Stages run in this order. Second opinions come last, since they may hold rows back."""
 
 
 class SavedStages(NamedTuple):
@@ -66,6 +71,11 @@ class Stages:
 
     def __iter__(self) -> Iterator[Stage]:
         return iter(self.running.values())
+
+    @property
+    def second_opinions(self) -> "SecondOpinions | None":
+        """The one stage that also overrules the blocks' rows and alerts."""
+        return cast("SecondOpinions | None", self.running.get(SECOND_OPINIONS))
 
     def follow(self, entry: Entry, results: Results, clock: int) -> None:
         if self._registry.position <= self._position:

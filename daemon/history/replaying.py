@@ -32,6 +32,7 @@ from tidegauge.times import parse_duration
 AGGREGATES = ("sum", "mean", "count", "min", "max", "last")
 STANDARD_DETAILS = ("ses", "holt", "holt_winters", "ar", "mad", "iqr", "lof", "isolation_forest")
 TIMESTAMP = pa.timestamp("us", "UTC")
+PROBLEMS_KEPT = 5
 THREADS = min(os.cpu_count() or 1, 8)
 _REASONS = pa.array([Reason(code).word or None if code in set(Reason) else None for code in range(256)], pa.string())
 
@@ -94,6 +95,9 @@ class Replay:
         self.rates: list[Series] = []
         """The counters that were judged as rates."""
         self.combined = 0
+        self.problems: list[str] = []
+        """The first few failures of plug-ins, of `problem_count`."""
+        self.problem_count = 0
         self._alerts: dict[tuple[Series, str, int], Alert] = {}
         self._names = pa.array([], pa.string())
         self._tracker = Tracker(self.engine) if incidents else None
@@ -174,6 +178,8 @@ class Replay:
         if self._tracker:
             self._tracker.observe(results)
             self._collect(self._tracker)
+        self.problems += results.problems[: PROBLEMS_KEPT - len(self.problems)]
+        self.problem_count += len(results.problems)
         current = self.engine.registry.series
         if any(self.series.get(number) is not series for number, series in current.items()):
             self.series |= current
@@ -183,6 +189,7 @@ class Replay:
                 name for rule in self.job.config.rules for name in [*(rule.forecasters or ()), *(rule.detectors or ())]
             )
             self._detail_columns = list(dict.fromkeys([*STANDARD_DETAILS, *(n for n in named if n != "outlook")]))
+            self._detail_columns += dict.fromkeys(one.name for rule in self.job.config.rules for one in rule.plugins)
         return results
 
 

@@ -122,6 +122,9 @@ def input_summary(replay: Replay) -> Iterator[str]:
     if replay.engine.filled:
         yield f"Missing values that rules filled in: {replay.engine.filled:,}."
     yield from history.account.notes
+    if replay.problems:
+        yield f"Plug-ins failed {counted(replay.problem_count, 'time')}, and the built-in verdict stood in:"
+        yield from (f"  {problem}" for problem in replay.problems)
     if replay.rates:
         yield "Counters, judged as rates per second:"
         yield from (f"  {history.name(series)}" for series in replay.rates)

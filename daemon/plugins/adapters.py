@@ -126,7 +126,8 @@ class Ets(_Estimated):
         fitted = model.fit(disp=False)
         self._grows, self._scales = model.trend == "mul", model.seasonal == "mul"
         self._level, self._alpha = fitted.level[-1], fitted.alpha
-        self._slope, self._beta = (fitted.slope[-1], fitted.beta / fitted.alpha) if model.has_trend else (0.0, 0.0)
+        self._slope: Any = fitted.slope[-1] if model.has_trend else 0.0
+        self._beta = fitted.beta / fitted.alpha if model.has_trend else 0.0
         self._damping = fitted.phi if model.damped_trend else 1.0
         self._seasons, self._gamma = [0.0], 0.0
         if model.has_seasonal:

@@ -108,7 +108,9 @@ def check(name: str, parameters: Mapping[str, Any]) -> None:
     if name.startswith("statsmodels."):
         allowed = [key for key in allowed if key not in _DATA_ARGUMENTS]
     if unknown := [key for key in parameters if key not in allowed]:
-        raise ValueError("\n".join(f"{name} has no parameter {key[:50]!r}{suggestion(key, allowed)}" for key in unknown))
+        raise ValueError(
+            "\n".join(f"{name} has no parameter {key[:50]!r}{suggestion(key, allowed)}" for key in unknown)
+        )
     if name == "statsmodels.ARIMA" and parameters.get("trend") not in (None, "n", "c", "t", "ct"):
         raise ValueError("the trend of statsmodels.ARIMA is one of n, c, t and ct")
     try:

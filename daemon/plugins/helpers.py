@@ -35,6 +35,8 @@ class Helpers:
     """Tasks begin in order. A further process starts only for a task that finds the others busy."""
 
     def __init__(self, most: int) -> None:
+        self.busy_seconds = 0.0
+        """The processor time of the tasks so far."""
         self._tasks: queue.SimpleQueue[_Task] = queue.SimpleQueue()
         self._idle: queue.LifoQueue[_Helper] = queue.LifoQueue()
         self._deaths: dict[str, tuple[int, float]] = {}
@@ -59,24 +61,28 @@ class Helpers:
     def _run(self, owner: str, verb: str, arguments: tuple[Any, ...]) -> tuple[Any, str | None]:
         deaths, died_at = self._deaths.get(owner, (0, 0.0))
         if deaths >= STRIKES and time.monotonic() - died_at < SUSPENSION_SECONDS:
-            return None, f"it is suspended for {SUSPENSION_SECONDS // 60}m after {STRIKES} time-outs or crashes in a row"
+            return (
+                None,
+                f"it is suspended for {SUSPENSION_SECONDS // 60}m after {STRIKES} time-outs or crashes in a row",
+            )
         helper = self._idle.get()
         try:
-            reply = helper.call(verb, arguments)
+            value, problem, seconds = helper.call(verb, arguments)
         except PluginFailed as error:
             self._deaths[owner] = self._deaths.get(owner, (0, 0.0))[0] + 1, time.monotonic()
             return None, str(error)
         finally:
             self._idle.put(helper)
         self._deaths.pop(owner, None)
-        return reply
+        self.busy_seconds += seconds
+        return value, problem
 
 
 class _Helper:
     def __init__(self) -> None:
         self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
 
-    def call(self, verb: str, arguments: tuple[Any, ...]) -> tuple[Any, str | None]:
+    def call(self, verb: str, arguments: tuple[Any, ...]) -> tuple[Any, str | None, float]:
         if self._running and self._running[0].poll() is not None:  # it was killed while idle
             self._running = None
         try:

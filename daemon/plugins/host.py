@@ -6,6 +6,7 @@ A fitted model goes from one helper to another as a pickle. The engine only pass
 import pickle
 import signal
 import sys
+import time
 import warnings
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -60,12 +61,13 @@ def serve(connection: Connection) -> None:
     with suppress(EOFError, OSError):
         while True:
             verb, arguments = connection.recv()
+            started = time.process_time()
             try:
-                reply = verbs[verb](*arguments), None
+                value, problem = verbs[verb](*arguments), None
             except Exception as error:
-                reply = None, f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+                value, problem = None, f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
             signal.setitimer(signal.ITIMER_REAL, 0)
-            connection.send(reply)
+            connection.send((value, problem, time.process_time() - started))
 
 
 if __name__ == "__main__":

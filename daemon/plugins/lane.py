@@ -40,6 +40,7 @@ class Lane:
     def push(self, points: NDArray[np.float64]) -> None:
         self._points = np.concatenate([self._points, points])
         self.pushed += len(points)
+        self._start_fits()
 
     def pull(self, patient: bool) -> NDArray[Any]:
         """An `OPINION` for each of the oldest points that had none: for all if `patient`, else for those done."""
@@ -48,17 +49,17 @@ class Lane:
             if (opinions := self._advance()) is not None:
                 parts.append(opinions)
                 self.pulled += len(opinions)
-            elif patient:
-                wait([self.awaited])
+            elif patient and (awaited := self._awaited()):
+                wait([awaited])
             else:
                 break
         self._tidy()
         return np.concatenate(parts)
 
     @property
-    def awaited(self) -> Future[Any]:
-        """What the points that `pull` left are waiting for."""
-        return self._calls[0] if self._calls else self._fits[self._judging(self.pulled)]
+    def has_news(self) -> bool:
+        """Whether `pull` would get anywhere without waiting."""
+        return self.pulled < self.pushed and ((awaited := self._awaited()) is None or awaited.done())
 
     def give_up(self) -> NDArray[Any]:
         """No opinion on the waiting points. Later ones get theirs as if these had been scored."""
@@ -74,16 +75,20 @@ class Lane:
         self.pushed, self.pulled = counts
         self._points = points.copy()
 
+    def _awaited(self) -> Future[Any] | None:
+        begun = self._judging(self.pulled)
+        return self._calls[0] if self._calls else self._fits.get(begun) if begun > self._failed else None
+
     def _advance(self) -> NDArray[Any] | None:
-        """Opinions on the next few points, or None while `awaited` is not done."""
+        """Opinions on the next few points, or None while a helper is still at work."""
         begun = self._judging(self.pulled)
         end = min(self._after(begun) + self.plugin.delay, self.pushed)
         if begun <= self._failed:
             return no_opinions(end - self.pulled)
         self._start_fits()
-        if not self.awaited.done():
+        if not (awaited := self._awaited() or self._fits[begun]).done():
             return None
-        if error := self.awaited.exception():
+        if error := awaited.exception():
             self._report(f"{self.plugin.name} could not {'score' if self._calls else 'be fitted'}: {error}")
             self._failed = begun
             self._abandon_calls()

@@ -55,7 +55,7 @@ class Run:
 
     def __init__(self, *rules, source="file", **keys):
         self.engine, self.source = Engine(config(*rules, **keys)), source
-        self.alerts, self.sent, self._rows = [], 0, {}
+        self.alerts, self.problems, self.sent, self._rows = [], [], 0, {}
 
     def apply(self, entry):
         before = dict(self.engine.registry.series)
@@ -67,6 +67,7 @@ class Run:
             for row in derived.rows:
                 self._rows.setdefault(str(derived.series[row["id"]]), []).append(row)
         self.alerts += results.alerts
+        self.problems += results.problems
         return results
 
     def ids(self, *names):

@@ -1,0 +1,55 @@
+"""In the daemon nothing waits for a plug-in but its own series, and its failures are counted."""
+
+import numpy as np
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from tidegauge.engine.results import Results
+from tidegauge.engine.stream import Batch
+from tidegauge.service.daemon import Daemon
+from tidegauge.times import MILLISECOND
+
+_JOB, _INTERVAL = "plugins", 200 * MILLISECOND
+
+
+def attach(daemon: Daemon) -> None:
+    feature = _Plugins(daemon)
+    daemon.subscribe(feature.report)
+    daemon.on_start.append(feature.follow_config)
+    daemon.on_reload.append(feature.follow_config)
+    daemon.metrics.register(feature)
+
+
+class _Plugins(Collector):
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon, self._waiting, self._helper_seconds = daemon, 0, 0.0
+
+    def report(self, results: Results, recovering: bool) -> None:
+        for problem in results.problems:
+            self._daemon.failures.report("plugin", problem)
+
+    async def follow_config(self) -> None:
+        """Recovery, which is over by now, waits for the plug-ins so as to repeat what they said."""
+        daemon = self._daemon
+        await daemon.call(lambda engine: setattr(engine.registry, "patient", False))
+        if daemon.scheduler.get_job(_JOB):
+            daemon.scheduler.remove_job(_JOB)
+        self._waiting = 0
+        if any(rule.plugins for rule in daemon.config.rules):
+            daemon.every(_INTERVAL, lambda: daemon.worker.call(self._look), _JOB)
+
+    def collect(self) -> list[Metric]:
+        return [GaugeMetricFamily("tidegauge_plugin_waiting_samples", "Samples waiting for plug-ins.", self._waiting)]
+
+    def _look(self) -> None:
+        """Only an entry can bring results, so give the engine an empty one when some are ready."""
+        from tidegauge.plugins.helpers import fitters, scorer
+
+        journal = self._daemon.journal
+        if stage := journal.engine.stages.second_opinions:
+            if stage.has_news:
+                journal.submit_ahead(Batch(np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0)))
+            self._waiting = stage.waiting
+        # A recovery would repeat the helpers' work, so that too brings the next snapshot nearer.
+        before, self._helper_seconds = self._helper_seconds, fitters().busy_seconds + scorer().busy_seconds
+        journal.busy_seconds += self._helper_seconds - before

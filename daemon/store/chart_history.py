@@ -33,10 +33,10 @@ _SUFFIX, _INDEX = ".points", "index.npz"
 def cell_width(series: int) -> int:
     """A little short of the round figure, so that samples at that very step each get a cell despite jitter.
 
-    >>> [cell_width(series) / SECOND for series in (10, 5_000, 100_000)]
+    >>> [cell_width(series) / SECOND for series in (10, 4_995, 100_000)]
     [0.9, 13.5, 270.0]
     """
-    return min(max(series // CELLS_PER_SECOND, 1) * SECOND, WIDEST) * 9 // 10
+    return min(max(series * SECOND // CELLS_PER_SECOND, SECOND), WIDEST) * 9 // 10
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from tidegauge.sinks.labels import encodable
 
 
 class Finder:
-    """Spelling a fleet takes a while, so its texts are kept for as long as somebody is looking."""
+    """Gives ids in order of text. Spelling a fleet takes a while, so its texts are kept for as long as somebody is looking."""
 
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
@@ -48,12 +48,12 @@ class Finder:
         return await asyncio.to_thread(search)
 
     async def matching(self, selector: Selector) -> Ids:
-        fleet, _ = await self._current()
+        fleet, in_order = await self._current()
 
         def search() -> Ids:
             from tidegauge.sinks.lookup import accepted_values  # it brings pyarrow
 
-            ids = list(fleet)
+            ids = list(in_order.values())
             for label in dict.fromkeys(matcher.label for matcher in selector.matchers):
                 values = [fleet[one].name if label == NAME else dict(fleet[one].labels).get(label, "") for one in ids]
                 accepted = accepted_values(selector, label, values)
@@ -95,7 +95,7 @@ class Finder:
             if fleet != (old := self._fleet):
                 ids = {text: number for text, number in self._ids.items() if fleet.get(number) is old[number]}
                 ids |= {spelt(one): number for number, one in fleet.items() if old.get(number) is not one}
-                self._fleet, self._ids = fleet, ids
+                self._fleet, self._ids = fleet, {text: ids[text] for text in sorted(ids)}
             return self._fleet, self._ids
 
 

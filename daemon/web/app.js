@@ -15,8 +15,9 @@ import { seriesView } from "./series.js";
 import { clock, sentence } from "./words.js";
 
 const REFRESH = 4e3, TYPING_PAUSE = 150;
+const AIMING_TIME = 700, READING_TIME = 20e3; // nothing moves away from under a pointer that has moved this lately
 const [main, trouble, live, search] = ["view", "trouble", "live", "search"].map((id) => document.getElementById(id));
-let turn = 0, timer, typing, paused = false, shown = null, updatedAt = null;
+let turn = 0, timer, typing, paused = false, shown = null, updatedAt = null, pointedAt = -Infinity;
 
 function route() {
   const path = location.pathname.split("/").pop(), query = new URLSearchParams(location.search);
@@ -33,7 +34,7 @@ async function refresh(asked = true) {
     const page = await view(query).catch((error) => (error.status === 400 ? refusedView(error) : Promise.reject(error)));
     if (mine !== turn) return;
     show(page, subject, query);
-    await page.draw?.(asked);
+    await page.draw?.();
     updatedAt = Date.now();
     trouble.hidden = true;
   } catch (error) {
@@ -47,7 +48,9 @@ async function refresh(asked = true) {
 }
 
 function tick() {
-  if (paused || document.hidden) timer = setTimeout(tick, REFRESH);
+  const still = performance.now() - pointedAt, reading = main.querySelector(".chart:hover") && still < READING_TIME;
+  const inUse = reading || still < AIMING_TIME || document.querySelector(".dragcover"); // plotly's, during a drag
+  if (paused || document.hidden || inUse) timer = setTimeout(tick, AIMING_TIME);
   else refresh(false);
 }
 
@@ -96,6 +99,7 @@ addEventListener("keydown", (event) => {
   search.q.select();
   search.q.focus();
 });
+main.onpointermove = () => (pointedAt = performance.now());
 document.addEventListener("visibilitychange", () => document.hidden || paused || refresh());
 
 onChange(refresh);

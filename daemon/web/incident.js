@@ -1,14 +1,13 @@
 // One incident: its explanation, its members on one time axis, and how alike they move.
 
-import { link } from "./api.js";
 import { h } from "./dom.js";
 import { feedbackButtons, verdicts } from "./feedback.js";
 import { heatMap } from "./heat_map.js";
 import { cause, findIncident, historyOver, incidentState, incidentTimes, incidentTitle, moverTable, stretchOf } from "./incident_parts.js";
 import { lanes } from "./lanes.js";
-import { badge, empty, notice, panel, seriesName, table } from "./parts.js";
+import { badge, empty, notice, pager, panel, seriesName, skippedBy, stretchOfList, table } from "./parts.js";
 import { preferences } from "./preferences.js";
-import { count, sentence } from "./words.js";
+import { sentence } from "./words.js";
 
 const PAGE = 12, CAUSES = 4, CORRELATED = 8, MOST_MEMBERS = 1000, POINTS = 240;
 
@@ -20,10 +19,10 @@ export async function incidentView(query) {
   }
   const { alerts, explanation, correlated, heat_map: heat } = incident, stretch = stretchOf(incident);
   const members = [...Map.groupBy(alerts, (alert) => alert.series)];
-  const skipped = Math.min(Math.max(parseInt(query.get("skip")) || 0, 0), Math.max(members.length - 1, 0)), shown = members.slice(skipped, skipped + PAGE);
+  const skipped = Math.min(skippedBy(query), Math.max(members.length - 1, 0));
+  const shown = members.slice(skipped, skipped + PAGE);
   const histories = await Promise.all(shown.map(([series]) => historyOver(series, stretch, POINTS)));
   const given = new Set(alerts.map((alert) => marks.get(alert.id)));
-  const turn = (text, skip) => h("a.button", { href: link("incident", { id, skip: skip || null }) }, text);
   return {
     title: incidentTitle(incident),
     section: "overview",
@@ -35,9 +34,9 @@ export async function incidentView(query) {
         panel("What they have in common", "the best explanation first",
           explanation.length ? explanation.slice(0, CAUSES).map(cause) : empty("No label sets these series apart from the healthy ones.")),
         panel("What moved first", null, moverTable(incident.first_movers))),
-      panel("Members", `${count(skipped + 1)}–${count(skipped + shown.length)} of ${count(members.length)}, in the order they moved. Times are in ${preferences.zone}.`,
+      panel("Members", `${stretchOfList(skipped, shown.length, members.length)}, in the order they moved. Times are in ${preferences.zone}.`,
         lanes(shown.map(([series, alerts], i) => ({ series, alerts, history: histories[i] })), stretch),
-        h("footer", skipped > 0 && turn("Previous", Math.max(skipped - PAGE, 0)), skipped + PAGE < members.length && turn("Next", skipped + PAGE))),
+        pager("incident", { id }, skipped, PAGE, members.length)),
       h("div.columns",
         panel("Correlation", null, heat.series.length > 1 ? heatMap(heat) : empty("Too few samples to compare.")),
         panel("Moving with the first", null, correlated.length ? correlatedTable(correlated.slice(0, CORRELATED)) : empty("No other series moves like it."))),

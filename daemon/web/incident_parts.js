@@ -1,6 +1,6 @@
 // How an incident is shown, on its own page and on others.
 
-import { find, link } from "./api.js";
+import { find, get, link } from "./api.js";
 import { h } from "./dom.js";
 import { badge, lasted, moment, seriesName, table } from "./parts.js";
 import { sparkline } from "./sparkline.js";
@@ -8,7 +8,7 @@ import { count, counted, duration, MINUTE } from "./words.js";
 
 const LISTED = 100, MOVERS = 3, CAUSES = 2;
 
-export const listIncidents = async () => (await find("incidents", { alerts: 0, limit: LISTED }))?.incidents ?? [];
+export const listIncidents = async () => (await get("incidents", { alerts: 0, limit: LISTED })).incidents;
 
 /** By its own id, or that of one of its alerts. */
 export const findIncident = async (id, alerts) => (await find("incidents", { id, alerts }))?.incidents[0];

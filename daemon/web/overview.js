@@ -37,7 +37,7 @@ export async function overviewView(query) {
       h("div.stack", cards),
       h("div.columns",
         alerts("Firing alerts", "firing", firing, "Nothing is firing."),
-        panel("Most unusual now", h("a", { href: "series" }, "All series"), seriesTable(unusual.series, histories))),
+        panel("Most unusual now", h("a", { href: "series?order=score" }, "All series"), seriesTable(unusual.series, histories))),
       h("div.columns",
         alerts("Recent alerts", "resolved", resolved, "No alert has resolved yet."),
         h("div.stack", others.length > 0 && panel("Earlier incidents", null, incidentTable(others.slice(0, LISTED))), health(daemon))),

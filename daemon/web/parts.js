@@ -3,7 +3,7 @@
 import { find, link } from "./api.js";
 import { h } from "./dom.js";
 import { sparkline } from "./sparkline.js";
-import { clock, duration, figure, known, parseSeries, selectorOf, spaced, UNKNOWN, zoned } from "./words.js";
+import { clock, count, duration, figure, known, parseSeries, selectorOf, spaced, UNKNOWN, zoned } from "./words.js";
 
 const SPARK_POINTS = 90, SPARK_SAMPLES = 240, SPARK_AGE = 20e3;
 const sparks = new Map();
@@ -29,6 +29,14 @@ export function table(columns, rows) {
   return h("table",
     h("thead", h("tr", shown.map(([heading, kind]) => h(`th.${kind}`, { scope: "col" }, heading)))),
     h("tbody", rows.map((row) => h("tr", shown.map(([, kind, cell]) => h(`td.${kind}`, cell(row)))))));
+}
+
+export const skippedBy = (query) => Math.max(parseInt(query.get("skip")) || 0, 0);
+export const stretchOfList = (skip, shown, total) => `${count(skip + 1)}–${count(skip + shown)} of ${count(total)}`;
+
+export function pager(path, parameters, skip, size, total) {
+  const turn = (text, to) => h("a.button", { href: link(path, { ...parameters, skip: to || null }) }, text);
+  return h("footer", skip > 0 && turn("Previous", Math.max(skip - size, 0)), skip + size < total && turn("Next", skip + size));
 }
 
 export const labelChip = (label, value) =>
@@ -71,7 +79,7 @@ export const alertTable = (alerts) =>
     ["Seen", "number", seenAndExpected],
     ["Since", "number", (alert) => [
       moment(Date.parse(alert.startsAt)),
-      h("small", alert.endsAt ? `${alert.outcome} after ${lasted(alert)}` : `for ${lasted(alert)}`),
+      h("small", alert.endsAt && h("span.wide", `${alert.outcome} after `), !alert.endsAt && "for ", lasted(alert)),
     ]],
   ], alerts);
 
@@ -96,7 +104,7 @@ export const seriesTable = (rows, histories, { full = false } = {}) =>
   table([
     ["Series", "grow", (row) => seriesName(row.series)],
     full && ["State", "wide", stateBadge],
-    ["Recent", "trend", (row) => sparkline(histories[rows.indexOf(row)])],
+    ["Recent", full ? "trend.long" : "trend", (row) => sparkline(histories[rows.indexOf(row)])],
     full && ["Value", "number.wide", seenAndExpected],
     full && ["Last sample", "number.wide", (row) => (row.time ? moment(row.time) : UNKNOWN)],
     ["Score", "number", (row) => scoreBar(row.score)],

@@ -5,6 +5,9 @@ import { preferences } from "./preferences.js";
 
 let loading = null;
 
+/** A finger on the chart must scroll the page. */
+export const canDrag = () => !matchMedia("(pointer: coarse)").matches;
+
 export function loadPlotly() {
   return (loading ??= new Promise((resolve, reject) => {
     const script = h("script", { src: "static/plotly.min.js" });
@@ -41,12 +44,9 @@ export async function drawSeries(element, history, { alerts, forecast, range, on
   await TidegaugeChart.series(element, { ...withGaps(history), alerts: spans, forecast }, options);
   const places = [...element.data.keys()].filter((i) => hidden.has(element.data[i].name));
   if (places.length) await Plotly.restyle(element, { visible: "legendonly" }, places);
+  if (!canDrag()) await Plotly.relayout(element, { dragmode: false });
   element.on("plotly_relayout", (change) => {
     if (change["xaxis.autorange"]) onZoom();
     else if (Object.keys(change).some((key) => key.startsWith("xaxis.range"))) onZoom(...element.layout.xaxis.range.map(instant));
   });
 }
-
-/** A redraw would take the chart from under the pointer. */
-export const inUse = (element) =>
-  Boolean(element.data) && ((matchMedia("(hover: hover)").matches && element.matches(":hover")) || Boolean(document.querySelector(".dragcover")));

@@ -4,13 +4,14 @@ import { acceptButton, maintenanceButtons } from "./actions.js";
 import { find, get } from "./api.js";
 import { h } from "./dom.js";
 import { feedbackButtons, verdicts } from "./feedback.js";
-import { findIncident, incidentLink } from "./incident_parts.js";
+import { findIncident, historyOver, incidentLink, stretchOf } from "./incident_parts.js";
+import { lanes } from "./lanes.js";
 import { go } from "./navigation.js";
 import { around, badge, empty, labelChip, lasted, moment, notice, panel, reasonBadge, scoreBar, seriesLink, table, tile } from "./parts.js";
-import { drawSeries, inUse, loadPlotly } from "./plots.js";
+import { canDrag, drawSeries, loadPlotly } from "./plots.js";
 import { preferences } from "./preferences.js";
 import { detectorPanel, forecasterPanel, reportCard } from "./report_card.js";
-import { duration, figure, known, sentence, spaced, stamp, UNKNOWN } from "./words.js";
+import { duration, figure, known, sentence, spaced, splitSeries, stamp, UNKNOWN } from "./words.js";
 
 const RANGES = { "15m": 900, "1h": 3600, "6h": 21600, "24h": 86400, "7d": 604800, "30d": 2592000 };
 const USUAL_SAMPLES = 240, AHEAD = 0.25, ALERTS_DRAWN = 200, ALERTS_LISTED = 20;
@@ -25,12 +26,10 @@ export async function seriesView(query) {
   ]);
   const history = card && (await charted(name, query, card, alerts));
   const alertsPanel = panel("Alerts", total > ALERTS_LISTED && `the last ${ALERTS_LISTED} of ${total}`, alertList(alerts.slice(0, ALERTS_LISTED), marks));
-  if (!history) {
-    const why = "No series has this name. It has expired or been forgotten, or the name is that of a group or a source.";
-    return { title: name, section: "series", content: [notice(name, why), alertsPanel] };
-  }
   const firing = alerts.filter((alert) => alert.state === "firing");
   const incidents = await Promise.all(firing.map(({ id }) => findIncident(id, 0)));
+  const callouts = h("div.stack", firing.map((alert, i) => callout(alert, incidents[i], marks)));
+  if (!history) return { title: name, section: "series", content: [await uncharted(name, alerts[0], callouts), alertsPanel] };
   return {
     title: name,
     section: "series",
@@ -38,7 +37,7 @@ export async function seriesView(query) {
       h("div.heading",
         h("div", h("h1", card.name, " ", state(card, firing)), h("div.chips", Object.entries(card.labels).map(([label, value]) => labelChip(label, value)))),
         h("div.actions", acceptButton(name), maintenanceButtons(name, card))),
-      h("div.stack", firing.map((alert, i) => callout(alert, incidents[i], marks))),
+      callouts,
       tiles(card),
       panel("History and forecast", rangePicker(name, history),
         h("div.chart", { id: "chart", "data-drawn": true, role: "img", "aria-label": `Chart of ${name}` }),
@@ -46,8 +45,18 @@ export async function seriesView(query) {
       h("div.columns.three", forecasterPanel(card), detectorPanel(card), reportCard(card)),
       alertsPanel,
     ],
-    draw: (asked) => draw(name, history, alerts, asked),
+    draw: () => draw(name, history, alerts),
   };
+}
+
+/** A group has no chart of its own, so the members that its newest alert blames stand in. */
+async function uncharted(name, alert, callouts) {
+  if (!alert?.annotations.members) {
+    return [notice(name, "No series has this name. It has expired or been forgotten, or it stands for several."), callouts];
+  }
+  const stretch = stretchOf(alert), names = splitSeries(alert.annotations.members);
+  const members = await Promise.all(names.map(async (series) => ({ series, alerts: [alert], history: await historyOver(series, stretch, USUAL_SAMPLES) })));
+  return [h("h1", name), callouts, panel("Members", `those that contributed most. Times are in ${preferences.zone}.`, lanes(members, stretch))];
 }
 
 /** Unless the address says otherwise: a few hundred samples, and the start of what is firing. */
@@ -61,9 +70,8 @@ async function charted(name, query, card, alerts) {
   return history && { ...history, range, fixed: Boolean(end) };
 }
 
-async function draw(name, history, alerts, asked) {
+async function draw(name, history, alerts) {
   const chart = document.getElementById("chart"), { start, end, fixed, forecast, time } = history;
-  if (!asked && inUse(chart)) return;
   const onZoom = (from, to) =>
     go(seriesLink(name, from && { range: `${Math.max(Math.round((to - from) / 1e3), 1)}s`, end: Math.round(to / 1e3) }));
   const ahead = forecast?.expected.some(known) ? forecast : undefined;
@@ -73,7 +81,8 @@ async function draw(name, history, alerts, asked) {
 
 function caption({ time, start, end, fixed }) {
   const stretch = fixed ? `${stamp(start)} to ${stamp(end)}. ` : "";
-  return `${time.length ? "" : "No history is kept for this time. "}${stretch}Times are in ${preferences.zone}. Drag to zoom in; double-click to go back.`;
+  const hint = canDrag() ? " Drag to zoom in; double-click to go back." : "";
+  return `${time.length ? "" : "No history is kept for this time. "}${stretch}Times are in ${preferences.zone}.${hint}`;
 }
 
 const rangePicker = (name, { range, fixed }) =>

@@ -51,6 +51,9 @@ export function parseSeries(text) {
   return { name: text, labels: {} };
 }
 
+/** The series in a list that commas separate. */
+export const splitSeries = (text) => text.match(/(?:[^,{]|\{(?:[^"}]|"(?:[^"\\]|\\.)*")*\})+/g).map((one) => one.trim());
+
 export function selectorOf(labels) {
   const key = (label) => (/^[a-zA-Z_]\w*$/.test(label) ? label : JSON.stringify(label));
   return `{${Object.entries(labels).map(([label, value]) => `${key(label)}=${JSON.stringify(value)}`).join(",")}}`;

@@ -59,6 +59,12 @@ def test_the_most_unusual_series_come_first(daemon):
     assert ask(daemon, "series", limit=1).json() == {"series": [first], "total": 4}
 
 
+def test_by_name_the_firing_ones_still_come_first(daemon):
+    names = [one["series"] for one in ask(daemon, "series", order="name").json()["series"]]
+    assert names == [EU, *sorted(set(names) - {EU})]
+    assert [one["series"] for one in ask(daemon, "series", order="name", skip=1, limit=2).json()["series"]] == names[1:3]
+
+
 def test_an_alerts_link_names_a_series_that_has_a_chart(daemon):
     (alert,) = [one for one in ask(daemon, "alerts").json()["alerts"] if one["series"] == EU]
     history = daemon.get("/api/v1/series/history?" + alert["generatorURL"].partition("?")[2]).json()
@@ -110,6 +116,7 @@ def test_the_selector_of_a_series_selects_no_other(daemon, name):
         ("series", {"q": "{"}, 400, "not a series selector"),
         ("series", {"q": "a " * 17}, 400, "17 words"),
         ("series", {"limit": 1001}, 400, "up to 1000"),
+        ("series", {"order": "age"}, 400, "score or name"),
         ("series/card", {}, 400, "name is missing"),
         ("series/card", {"name": "orders"}, 404, "no series is named 'orders'"),
         ("series/history", {"name": EU, "range": "soon"}, 400, "range: 'soon' is not a duration"),

@@ -31,11 +31,10 @@ from tidegauge.times import HOUR, MILLISECOND, MINUTE, SECOND, rfc3339
 
 LISTED, MOST_LISTED = 50, 1000
 POINTS, MOST_POINTS = 1000, 20_000
+MOST_SKIPPED = 100_000_000
 MOST_WORDS = 16
 FORECAST_POINTS = 96
 _FIGURES = ("value", "expected", "lower", "upper", "score")
-
-Listed = dict[str, Any]
 
 
 def attach(daemon: Daemon) -> None:
@@ -59,20 +58,21 @@ class _Browsing:
     charting: Charting
 
     async def search(self, request: web.Request) -> web.Response:
-        query, limit = (
-            request.query.get("q", "").strip(),
-            parameters.whole_number(request, "limit", LISTED, MOST_LISTED),
-        )
-        if len(words := query.split()) > MOST_WORDS and "{" not in query:
-            raise InputError(f"q has {len(words)} words, and the limit is {MOST_WORDS}")
-        chosen = None
-        if "{" in query:
-            chosen = await self.finder.matching(read_selector(query))
-        elif words:
-            chosen = await self.finder.containing(words)
+        query, order = request.query.get("q", "").strip(), request.query.get("order", "score")
+        skip = parameters.whole_number(request, "skip", 0, MOST_SKIPPED)
+        page = slice(skip, skip + parameters.whole_number(request, "limit", LISTED, MOST_LISTED))
+        if order not in ("score", "name"):
+            raise InputError(f"order is {order[:50]!r}, and must be score or name")
+        chosen = await self._chosen(query) if query or order == "name" else None
         rows, live = await self.daemon.call(lambda engine: (engine.latest(), Latest.of(engine)))
-        listed, total = await asyncio.to_thread(_most_unusual, rows, live, chosen, limit)
-        return web.json_response({"series": listed, "total": total})
+        return web.json_response(await asyncio.to_thread(_listing, rows, live, chosen, order == "score", page))
+
+    async def _chosen(self, query: str) -> Ids:
+        if "{" in query:
+            return await self.finder.matching(read_selector(query))
+        if len(words := query.split()) > MOST_WORDS:
+            raise InputError(f"q has {len(words)} words, and the limit is {MOST_WORDS}")
+        return await self.finder.containing(words)
 
     async def card(self, request: web.Request) -> web.Response:
         series = await self._named(request)
@@ -144,13 +144,16 @@ def _id(engine: Engine, series: Series) -> int:
     return series_id
 
 
-def _most_unusual(rows: NDArray[Any], live: Latest, chosen: Ids | None, limit: int) -> tuple[list[Listed], int]:
-    """Firing series first, then by score. The old score of a series that has stopped reporting does not count."""
-    places = np.arange(len(rows)) if chosen is None else np.flatnonzero(np.isin(rows["id"], chosen))
+def _listing(rows: NDArray[Any], live: Latest, chosen: Ids | None, by_score: bool, page: slice) -> dict[str, Any]:
+    """Firing series come first. The old score of a series that has stopped reporting does not count."""
+    places = np.arange(len(rows))
+    if chosen is not None:
+        place_of = np.full(max(rows["id"].max(initial=0), chosen.max(initial=0)) + 1, -1)
+        place_of[rows["id"]] = places
+        places = place_of[chosen][place_of[chosen] >= 0]
     reporting = np.isin(rows["id"][places], live.rows["id"])
-    scores = np.nan_to_num(rows["score"][places], nan=-1.0).clip(max=1e6)
-    rank = np.where(reporting, scores, -2) + 2e6 * rows["alert"][places]
-    best = np.argsort(-rank, kind="stable")[:limit]
+    scores = np.where(reporting, np.nan_to_num(rows["score"][places], nan=-1.0), -2)
+    best = np.lexsort((-scores * by_score, rows["alert"][places] == 0))[page]
     listed = [
         {
             "series": spelt(series := live.series[row["id"]]),
@@ -164,7 +167,7 @@ def _most_unusual(rows: NDArray[Any], live: Latest, chosen: Ids | None, limit: i
         }
         for row, reports in zip(rows[places[best]], reporting[best].tolist(), strict=True)
     ]
-    return listed, len(places)
+    return {"series": listed, "total": len(places)}
 
 
 def _forecast(engine: Engine, series_id: int, ahead: int) -> dict[str, list[Any]] | None:

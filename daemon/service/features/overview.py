@@ -63,7 +63,8 @@ def attach(daemon: Daemon) -> None:
 
 
 def _fleet(engine: Engine) -> dict[str, Any]:
-    scores = Latest.of(engine).rows["score"]
+    rows = Latest.of(engine).rows
+    scores = rows["score"][rows["id"] < len(engine.registry.preparation)]  # the higher ids are those of groups
     return {
         "total": len(engine.registry),
         "reporting": len(scores),

@@ -1,0 +1,299 @@
+"""The web page in Chromium: every view and every button."""
+
+import re
+import shutil
+import time
+from urllib.parse import parse_qs, quote, urlsplit
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.daemon_process import wait_until
+from tests.service.in_process import running
+
+PATIENCE = 120_000
+MARKUP = "<img src=x onerror=alert(1)></script><b>"
+BROKEN = 'latency{pod="0",zone="eu"}'
+WIDER = 'latency{canary="yes",pod="0",zone="eu"}'
+PHONE = {"width": 375, "height": 700}
+PODS, SAMPLES = 14, 400
+
+expect.set_options(timeout=PATIENCE)
+
+
+def send_fleet(daemon, headers=None):
+    """Three zones, of which one has been broken for its last five samples."""
+    now, random = int(time.time()), np.random.default_rng(0)
+    fleet = [("latency", {"zone": zone, "pod": str(pod)}) for zone in ("eu", "us", "ap") for pod in range(PODS)]
+    fleet += [("latency", {"zone": "eu", "pod": "0", "canary": "yes"}), (MARKUP, {"zone": "eu", "pod": MARKUP})]
+    records = [
+        {"metric": name, "labels": labels, "timestamp": now - 10 * age, "value": random.normal(level, 1)}
+        for age in range(SAMPLES, -1, -1)
+        for name, labels in fleet
+        for level in [300 if age < 5 and labels["zone"] == "eu" else 100]
+    ]
+    assert daemon.send(records, headers).status == 200
+    wait_until(lambda: daemon.get("/api/v1/incidents?state=firing", headers).json()["total"], 120, "the incident")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium")
+    assert chromium, "install Debian's chromium"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def daemon():
+    with running({"timezone": "America/Denver"}) as daemon:
+        send_fleet(daemon)
+        yield daemon
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a view. The test fails on any error, script dialog or outside request, but for the `expected` statuses."""
+    problems, contexts = [], []
+
+    def open_view(daemon, path="", expected=(), **options):
+        base = f"http://127.0.0.1:{daemon.port}/"
+        contexts.append(context := browser.new_context(timezone_id="Asia/Tokyo", base_url=base, **options))
+        context.set_default_timeout(PATIENCE)
+        page = context.new_page()
+
+        def hear(message):
+            if message.type == "error" and not any(str(status) in message.text for status in expected):
+                problems.append(f"{message.text} {message.location['url']}")
+
+        page.on("console", hear)
+        page.on("pageerror", lambda error: problems.append(str(error)))
+        page.on("dialog", lambda dialog: problems.append(dialog.message))
+        page.on("request", lambda request: base in request.url or problems.append(request.url))
+        page.goto(base + path)
+        return settled(page)
+
+    yield open_view
+    for context in contexts:
+        context.close()
+    assert not problems
+
+
+def settled(page):
+    page.wait_for_selector("main[aria-busy=false]")
+    return page
+
+
+def series_path(name):
+    return f"series?name={quote(name)}"
+
+
+def region(page, name):
+    return page.get_by_role("region", name=name, exact=True)
+
+
+def press(scope, name):
+    scope.get_by_role("button", name=name, exact=True).first.click()
+
+
+def follow(scope, name):
+    scope.get_by_role("link", name=name).first.click()
+
+
+def traces(page):
+    return page.evaluate("Object.fromEntries(chart.data.map((trace) => [trace.name, trace.x]))")
+
+
+def firing(daemon, headers=None):
+    return {alert["series"] for alert in daemon.get("/api/v1/alerts", headers).json()["alerts"]}
+
+
+def marks(daemon):
+    return [mark["verdict"] for mark in daemon.get("/api/v1/feedback").json()["feedback"]]
+
+
+def test_an_empty_daemon_shows_how_to_send_and_the_page_then_fills_by_itself(visit):
+    with running() as daemon:
+        page = visit(daemon, expected=["ERR_"])
+        command = page.locator("pre").first.inner_text()
+        address, record = re.search(r"curl (\S+).*-d '(.*)'", command, re.DOTALL).groups()
+        assert daemon.post(urlsplit(address).path, record).status == 200
+        expect(region(page, "Most unusual now")).to_contain_text("orders")
+    expect(page.get_by_role("alert")).to_contain_text("The daemon does not answer")
+    expect(region(page, "Most unusual now")).to_contain_text("orders")
+
+
+def test_from_the_overview_to_the_incident_and_on_to_a_series(visit, daemon):
+    page = visit(daemon)
+    expect(page.locator(".incident").first).to_contain_text("zone=eu")
+    expect(region(page, "Ingest")).to_contain_text(f"{(3 * PODS + 2) * (SAMPLES + 1):,}")
+    follow(region(page, "Firing alerts"), "Show all")
+    expect(region(page, "Firing alerts").locator("tbody tr")).to_have_count(len(firing(daemon)))
+    follow(page, "Show fewer")
+    expect(region(page, "Firing alerts").locator("tbody tr")).to_have_count(6)
+
+    follow(page, "Investigate")
+    expect(region(page, "What they have in common")).to_contain_text(f"{PODS + 2} of {PODS + 2} series")
+    expect(page.locator(".lane .spark .line:not(.odd)")).to_have_count(12)
+    expect(page.locator(".heat tbody td").first).to_have_attribute("title", re.compile(r"^1\.00"))
+    reading = page.locator("b.reading").first
+    assert float(reading.inner_text()) > 290
+    page.locator(".track").nth(1).hover(position={"x": 20, "y": 20})
+    assert float(reading.inner_text()) < 110
+    follow(page, "Next")
+    expect(region(page, "Members")).to_contain_text("13\N{EN DASH}")
+    follow(page, "Previous")
+    expect(region(page, "Members")).to_contain_text("1\N{EN DASH}12")
+
+    page.locator(".lane a").first.click()
+    expect(page.locator(".callout")).to_contain_text("Part of the incident")
+    page.go_back()
+    expect(region(page, "Correlation")).to_be_visible()
+
+
+def test_search_by_keyboard_by_words_and_by_selector(visit, daemon):
+    page = visit(daemon, expected=[400])
+    page.keyboard.press("/")
+    page.keyboard.type("canary LAT")
+    expect(region(page, "Series").locator("tbody tr")).to_have_count(1)
+    page.get_by_role("searchbox").fill('latency{zone=~"us|ap"}')
+    expect(region(page, "Series")).to_contain_text(f"of {2 * PODS},")
+    follow(page, "Next")
+    expect(region(page, "Series").locator("tbody tr")).to_have_count(2 * PODS - 25)
+    follow(page, "Most unusual")
+    expect(region(page, "Series").locator("tbody tr")).to_have_count(25)
+    scores = [float(text) for text in page.locator(".score b").all_inner_texts()]
+    assert scores == sorted(scores, reverse=True)
+    page.get_by_role("searchbox").fill("latency{zone=}")
+    expect(page.locator("main")).to_contain_text("is not a series selector")
+    page.get_by_role("searchbox").fill("canary")
+    expect(region(page, "Series").locator("tbody tr")).to_have_count(1)
+    for _ in range(6):  # past the zone, the pause, the theme and the two orders
+        page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(page).to_have_title(f"{WIDER} · tidegauge")
+    follow(page, "zone=eu")
+    expect(region(page, "Series")).to_contain_text(f"of {PODS + 2},")
+
+
+def test_an_alerts_link_opens_its_chart_which_zooms_and_follows_the_zone(visit, daemon):
+    (alert,) = daemon.get(f"/api/v1/alerts?series={quote(BROKEN)}").json()["alerts"]
+    page = visit(daemon, alert["generatorURL"].split("/", 3)[3])
+    assert {"Value", "Expected", "Normal range", "Forecast", "95% interval", "Alert", "Score"} <= set(traces(page))
+    expect(region(page, "Forecasters").locator("tbody tr")).to_have_count(5)
+    expect(region(page, "Detectors")).to_contain_text("Isolation forest")
+    expect(region(page, "Report card")).to_contain_text(f"{SAMPLES + 1} samples")
+
+    in_tokyo = np.datetime64(traces(page)["Alert"][0])
+    expect(page.locator("#zone option")).to_have_text(["Asia/Tokyo", "America/Denver", "UTC"])
+    page.get_by_label("Time zone").select_option("UTC")
+    in_utc = np.datetime64(traces(settled(page))["Alert"][0])
+    assert in_utc == np.datetime64(alert["startsAt"].rstrip("Z")) == in_tokyo - np.timedelta64(9, "h")
+    page.get_by_label("Time zone").select_option("Asia/Tokyo")
+
+    follow(page, "15m")
+    assert 90 <= len(traces(settled(page))["Value"]) <= 92
+    page.locator("#chart").scroll_into_view_if_needed()
+    box = page.locator("#chart .nsewdrag").first.bounding_box()
+    page.mouse.move(box["x"] + box["width"] * 0.2, box["y"] + 60)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] * 0.4, box["y"] + 60, steps=4)
+    page.mouse.up()
+    page.wait_for_url(re.compile("end="))
+    zoomed = parse_qs(urlsplit(page.url).query)
+    assert abs(int(zoomed["range"][0].rstrip("s")) - 0.2 * 1.25 * 900) < 15
+    assert 400 < time.time() - int(zoomed["end"][0]) < 1500
+    settled(page).mouse.dblclick(box["x"] + 100, box["y"] + 60)
+    page.wait_for_url(lambda url: "end=" not in url)
+
+
+def test_real_and_noise_mark_an_alert_or_a_whole_incident(visit, daemon):
+    page = visit(daemon, series_path(BROKEN))
+    press(page, "Noise")
+    expect(page.get_by_role("button", name="Noise", pressed=True)).to_have_count(2)
+    assert marks(daemon) == ["noise"]
+    press(page, "Noise")
+    expect(page.get_by_role("button", pressed=True)).to_have_count(0)
+    assert not marks(daemon)
+    follow(page.locator(".callout"), "zone=eu")
+    expect(region(page, "Members")).to_be_visible()
+    press(page, "Real")
+    expect(page.get_by_role("button", name="Real", pressed=True)).to_be_visible()
+    assert marks(daemon) == ["real"] * (PODS + 2)
+
+
+def test_accept_and_maintenance_ask_first_and_touch_only_that_series(visit, daemon):
+    page = visit(daemon, series_path(BROKEN), expected=[404])
+    press(page, "Accept as normal")
+    press(page, "Cancel")
+    assert BROKEN in firing(daemon)
+    press(page, "Accept as normal")
+    press(page, "Accept")
+    expect(region(page, "Alerts")).to_contain_text("adopted")
+    assert {BROKEN, WIDER} & firing(daemon) == {WIDER}
+
+    press(page, "Maintenance…")
+    page.get_by_role("dialog").get_by_role("combobox").select_option("4h")
+    press(page, "Start")
+    expect(page.get_by_role("status")).to_contain_text("1 series in maintenance")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("in maintenance")
+    press(page, "End maintenance")
+    expect(page.get_by_role("button", name="Maintenance…")).to_be_visible()
+    assert daemon.get("/api/v1/maintenance").json() == {"maintenance": []}
+
+
+def test_markup_stays_text_in_every_view_and_every_view_fits_a_phone(visit, daemon):
+    name = f'{MARKUP}{{pod="{MARKUP}",zone="eu"}}'
+    incident = daemon.get("/api/v1/incidents").json()["incidents"][0]["id"]
+    page = visit(daemon, viewport=PHONE, is_mobile=True, has_touch=True)
+    for path in ["./?all=firing", "series?q=img", series_path(name), f"incident?id={incident}"]:
+        page.goto(path)
+        expect(settled(page).locator("main")).to_contain_text(MARKUP)
+        assert page.locator("main img, main script").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+
+
+def test_what_is_not_there_is_said_plainly(visit, daemon):
+    page = visit(daemon, series_path("gone"), expected=[404])
+    expect(page.locator("main")).to_contain_text("No series has this name")
+    page.goto("incident?id=gone")
+    expect(page.locator("main")).to_contain_text("No such incident")
+
+
+def test_the_theme_is_remembered_and_a_pause_stops_the_refreshing(visit, daemon):
+    page = visit(daemon, color_scheme="light")
+    press(page, "Switch between light and dark")
+    page.clock.install()
+    page.reload()
+    expect(settled(page).locator("body")).to_have_css("background-color", "rgb(15, 20, 26)")
+
+    press(page, "Live")
+    page.clock.run_for(60_000)
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.clock.run_for(60_000)
+    assert not [url for url in requests if "overview" in url]
+    with page.expect_request(re.compile("overview")):
+        press(page, "Paused")
+
+
+def test_a_reader_is_asked_for_an_admin_token_before_correcting(visit, monkeypatch):
+    monkeypatch.setenv("READER", "may-only-read")
+    monkeypatch.setenv("ADMIN", "may-do-everything")
+    admin = {"Authorization": "Bearer may-do-everything"}
+    with running({"server": {"tokens": {"read": [{"env": "READER"}], "admin": [{"env": "ADMIN"}]}}}) as daemon:
+        send_fleet(daemon, admin)
+        reader = {"username": "anyone", "password": "may-only-read"}
+        page = visit(daemon, series_path(BROKEN), expected=[401, 403, 404], http_credentials=reader)
+        press(page, "Accept as normal")
+        press(page, "Accept")
+        page.get_by_label("Token", exact=True).fill("wrong")
+        press(page, "Continue")
+        expect(page.get_by_role("dialog")).to_contain_text("That token was refused")
+        assert BROKEN in firing(daemon, admin)
+        page.get_by_label("Token", exact=True).fill("may-do-everything")
+        press(page, "Continue")
+        expect(region(page, "Alerts")).to_contain_text("adopted")
+        assert "may-do" not in page.evaluate("JSON.stringify([localStorage, sessionStorage, document.cookie])")
+        page.close()

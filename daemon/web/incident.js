@@ -12,7 +12,7 @@ import { sentence } from "./words.js";
 const PAGE = 12, CAUSES = 4, CORRELATED = 8, MOST_MEMBERS = 1000, POINTS = 240;
 
 export async function incidentView(query) {
-  const id = query.get("id"), [incident, marks] = await Promise.all([id && findIncident(id, MOST_MEMBERS), verdicts()]);
+  const id = query.get("id"), [incident, marks] = await Promise.all([id && findIncident(id, { alerts: MOST_MEMBERS }), verdicts()]);
   if (!incident) {
     const content = notice("No such incident", "It may be too old to be kept. The ", h("a", { href: "./" }, "overview"), " lists the others.");
     return { title: "No such incident", content };

@@ -11,7 +11,7 @@ const LISTED = 100, MOVERS = 3, CAUSES = 2;
 export const listIncidents = async () => (await get("incidents", { alerts: 0, limit: LISTED })).incidents;
 
 /** By its own id, or that of one of its alerts. */
-export const findIncident = async (id, alerts) => (await find("incidents", { id, alerts }))?.incidents[0];
+export const findIncident = async (id, more) => (await find("incidents", { id, ...more }))?.incidents[0];
 
 export function incidentTitle({ explanation: [best], alert_count: alerts }) {
   const cause = Object.entries(best?.labels ?? {}).map(([label, value]) => `${label}=${value}`).join(" and ");

@@ -27,7 +27,7 @@ export async function seriesView(query) {
   const history = card && (await charted(name, query, card, alerts));
   const alertsPanel = panel("Alerts", total > ALERTS_LISTED && `the last ${ALERTS_LISTED} of ${total}`, alertList(alerts.slice(0, ALERTS_LISTED), marks));
   const firing = alerts.filter((alert) => alert.state === "firing");
-  const incidents = await Promise.all(firing.map(({ id }) => findIncident(id, 0)));
+  const incidents = await Promise.all(firing.map(({ id }) => findIncident(id, { state: "firing", alerts: 0 })));
   const callouts = h("div.stack", firing.map((alert, i) => callout(alert, incidents[i], marks)));
   if (!history) return { title: name, section: "series", content: [await uncharted(name, alerts[0], callouts), alertsPanel] };
   return {

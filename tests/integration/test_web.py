@@ -224,7 +224,7 @@ def test_real_and_noise_mark_an_alert_or_a_whole_incident(visit, daemon):
 
 
 def test_accept_and_maintenance_ask_first_and_touch_only_that_series(visit, daemon):
-    page = visit(daemon, series_path(BROKEN), expected=[404])
+    page = visit(daemon, series_path(BROKEN))
     press(page, "Accept as normal")
     press(page, "Cancel")
     assert BROKEN in firing(daemon)
@@ -252,6 +252,17 @@ def test_markup_stays_text_in_every_view_and_every_view_fits_a_phone(visit, daem
         expect(settled(page).locator("main")).to_contain_text(MARKUP)
         assert page.locator("main img, main script").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+
+
+def test_a_groups_alert_shows_the_members_that_it_blames(visit):
+    with running({"groups": [{"name": "pair", "match": "latency", "method": "joint"}]}) as daemon:
+        send_fleet(daemon)
+        alerts = wait_until(lambda: daemon.get("/api/v1/alerts?series=pair").json()["alerts"], 120, "the group's alert")
+        page = visit(daemon, series_path("pair"), expected=[404])
+        blamed = [link.get_attribute("title") for link in region(page, "Members").get_by_role("link").all()]
+        assert ", ".join(blamed) == alerts[0]["annotations"]["members"]
+        expect(page.locator(".lane .spark .line:not(.odd)")).to_have_count(len(blamed))
+        page.close()
 
 
 def test_what_is_not_there_is_said_plainly(visit, daemon):
@@ -285,7 +296,7 @@ def test_a_reader_is_asked_for_an_admin_token_before_correcting(visit, monkeypat
     with running({"server": {"tokens": {"read": [{"env": "READER"}], "admin": [{"env": "ADMIN"}]}}}) as daemon:
         send_fleet(daemon, admin)
         reader = {"username": "anyone", "password": "may-only-read"}
-        page = visit(daemon, series_path(BROKEN), expected=[401, 403, 404], http_credentials=reader)
+        page = visit(daemon, series_path(BROKEN), expected=[401, 403], http_credentials=reader)
         press(page, "Accept as normal")
         press(page, "Accept")
         page.get_by_label("Token", exact=True).fill("wrong")

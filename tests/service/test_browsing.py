@@ -4,6 +4,7 @@ import gzip
 import json
 import re
 import time
+from pathlib import Path
 from urllib.parse import urlencode
 
 import numpy as np
@@ -180,3 +181,10 @@ def test_the_page_and_its_api_need_a_token_that_may_read(monkeypatch):
         for path in [*VIEWS, "/static/app.js", "/api/v1/overview", *series]:
             assert daemon.get(path).status == 401
             assert daemon.get(path, {"Authorization": "Bearer may-only-write"}).status == 403
+
+
+def test_the_reference_lists_exactly_the_endpoints_that_there_are(daemon):
+    table = (Path(__file__).parents[2] / "docs/api.md").read_text().partition("\n## ")[0]
+    routes = daemon.daemon.http.app.router.routes()
+    served = {f"{one.method} {re.sub('{.*}', '...', one.resource.canonical)}" for one in routes if one.method != "HEAD"}
+    assert set(re.findall(r"`((?:GET|POST) /\S*)`", table)) == served

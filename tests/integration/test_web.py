@@ -255,7 +255,7 @@ def test_markup_stays_text_in_every_view_and_every_view_fits_a_phone(visit, daem
 
 
 def test_a_groups_alert_shows_the_members_that_it_blames(visit):
-    with running({"groups": [{"name": "pair", "match": "latency", "method": "joint"}]}) as daemon:
+    with running({"groups": [{"name": "pair", "match": "latency"}]}) as daemon:
         send_fleet(daemon)
         alerts = wait_until(lambda: daemon.get("/api/v1/alerts?series=pair").json()["alerts"], 120, "the group's alert")
         page = visit(daemon, series_path("pair"), expected=[404])

@@ -14,13 +14,6 @@ def required(request: web.Request, name: str) -> str:
     return request.query[name]
 
 
-def whole_number(request: web.Request, name: str, default: int, most: int) -> int:
-    text = request.query.get(name, str(default))
-    if not (text.isdecimal() and len(text) < 10 and int(text) <= most):
-        raise InputError(f"{name} is {text[:50]!r}, and must be a whole number up to {most}")
-    return int(text)
-
-
 def duration(request: web.Request, name: str, default: str) -> int:
     try:
         return parse_duration(request.query.get(name, default))

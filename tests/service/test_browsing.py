@@ -63,7 +63,9 @@ def test_the_most_unusual_series_come_first(daemon):
 def test_by_name_the_firing_ones_still_come_first(daemon):
     names = [one["series"] for one in ask(daemon, "series", order="name").json()["series"]]
     assert names == [EU, *sorted(set(names) - {EU})]
-    assert [one["series"] for one in ask(daemon, "series", order="name", skip=1, limit=2).json()["series"]] == names[1:3]
+    assert [one["series"] for one in ask(daemon, "series", order="name", skip=1, limit=2).json()["series"]] == names[
+        1:3
+    ]
 
 
 def test_an_alerts_link_names_a_series_that_has_a_chart(daemon):

@@ -23,6 +23,7 @@ from tidegauge.service.charting import Charting
 from tidegauge.service.daemon import Daemon
 from tidegauge.service.finding import Finder, no_series, spelt
 from tidegauge.service.journal import wall_clock
+from tidegauge.service.listing import count_parameter
 from tidegauge.service.selecting import read_selector
 from tidegauge.sinks.latest import Latest
 from tidegauge.sinks.notices import finite
@@ -59,8 +60,8 @@ class _Browsing:
 
     async def search(self, request: web.Request) -> web.Response:
         query, order = request.query.get("q", "").strip(), request.query.get("order", "score")
-        skip = parameters.whole_number(request, "skip", 0, MOST_SKIPPED)
-        page = slice(skip, skip + parameters.whole_number(request, "limit", LISTED, MOST_LISTED))
+        skip = count_parameter(request, "skip", 0, MOST_SKIPPED)
+        page = slice(skip, skip + count_parameter(request, "limit", LISTED, MOST_LISTED))
         if order not in ("score", "name"):
             raise InputError(f"order is {order[:50]!r}, and must be score or name")
         chosen = await self._chosen(query) if query or order == "name" else None
@@ -100,9 +101,9 @@ class _Browsing:
         span, ahead = parameters.duration(request, "range", "24h"), parameters.duration(request, "ahead", "0")
         until, limit = (
             parameters.instant(request, "end"),
-            parameters.whole_number(request, "points", POINTS, MOST_POINTS),
+            count_parameter(request, "points", POINTS, MOST_POINTS),
         )
-        steps = parameters.whole_number(request, "steps", 0, MOST_POINTS)
+        steps = count_parameter(request, "steps", 0, MOST_POINTS)
         series, history = await self._named(request), self.charting.history
 
         def look(engine: Engine) -> tuple[Trail, NDArray[Any], int, dict[str, Any]]:

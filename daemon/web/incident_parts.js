@@ -15,7 +15,7 @@ export const findIncident = async (id, more) => (await find("incidents", { id, .
 
 export function incidentTitle({ explanation: [best], alert_count: alerts }) {
   const cause = Object.entries(best?.labels ?? {}).map(([label, value]) => `${label}=${value}`).join(" and ");
-  return `${counted(alerts, "alert")}${cause ? ` in ${cause}` : " that move together"}`;
+  return `${counted(alerts, "alert")}${cause ? ` in ${cause}` : " that started together"}`;
 }
 
 export const incidentLink = (incident) => h("a", { href: link("incident", { id: incident.id }) }, incidentTitle(incident));
@@ -56,7 +56,7 @@ export function moverTable(movers, histories, [from, to] = []) {
   return table([
     ["Series", "grow", ({ series }) => seriesName(series)],
     histories && ["Trend", "trend", (mover) => sparkline(histories[movers.indexOf(mover)], { from, to })],
-    ["Moved", "number", (mover) => (mover === movers[0] ? moment(Date.parse(mover.movedAt)) : `+${duration(delay(mover))}`)],
+    ["Moved", "number", (mover) => (delay(mover) ? `${duration(delay(mover))} later` : moment(Date.parse(mover.movedAt)))],
   ], movers);
 }
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from contextlib import aclosing, nullcontext
+from contextlib import ExitStack, aclosing, nullcontext
 from itertools import chain
 
 from tidegauge.config.queries import Query
@@ -32,7 +32,7 @@ def attach(daemon: Daemon) -> None:
     async def follow_config() -> None:
         wanted = {query.name: query for query in daemon.config.queries}
         for name in [name for name, puller in pullers.items() if puller.query != wanted.get(name)]:
-            pullers.pop(name).retired = True
+            pullers.pop(name).retire()
             daemon.scheduler.remove_job(f"query {name}")
         if wanted.keys() - pullers.keys():
             newest = await daemon.call(_newest_times)
@@ -61,26 +61,35 @@ class _Puller:
         self._daemon, self._fetched_until, self._turn = daemon, fetched_until, turn
         self._reader, self._markers = RangeReader(query, daemon.config.limits), StaleMarkers(query.step)
         self._pause = self._paused_until = 0
+        self._holding = ExitStack()
+        """Open from the start of a backfill to its end, through any failures on the way."""
+
+    def retire(self) -> None:
+        self.retired = True
+        self._holding.close()
 
     async def pull(self) -> None:
         query, now = self.query, wall_clock()
         end = (now - query.delay) // query.step * query.step
-        if end <= self._fetched_until or now < self._paused_until:
+        if self.retired or end <= self._fetched_until or now < self._paused_until:
             return
         # Even with no backfill, a short outage leaves no gap.
         reach = max(query.backfill, 10 * query.step) if self._fetched_until else query.backfill
         start = max(self._fetched_until + 1, end - reach)
         behind, started = end - start > 2 * query.step, time.monotonic()
+        if behind:
+            with self._holding.pop_all():  # the hold of a failed try ends once this one's has begun
+                self._holding.enter_context(catching_up(self._daemon, query.name))
         try:
-            with catching_up(self._daemon, query.name) if behind else nullcontext():
-                async with self._turn if behind else nullcontext():
-                    samples = await self._fetch(start, end)
+            async with self._turn if behind else nullcontext():
+                samples = await self._fetch(start, end)
         except InputError as error:
             self._daemon.failures.report(f"query {query.name}", str(error))
             self._pause = min(max(2 * self._pause, SECOND), _LONGEST_PAUSE)
             self._paused_until = wall_clock() + self._pause
             return
         self._pause = 0
+        self._holding.close()
         if behind:
             span, seconds = format_duration(end - start + 1, terms=2), time.monotonic() - started
             log.info("Fetched %s of %s: %d samples in %.1f s.", span, query.name, samples, seconds)

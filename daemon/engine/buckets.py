@@ -255,7 +255,10 @@ def close_due(states: NDArray[Any], buckets: NDArray[Any], clock: int, flush: bo
     for state in buckets:
         if state.started and not flush:
             target = states[state.target]
-            _close(state, target.lifetime, state.newest + max(clock - target.heard_at, 0), closed)  # type: ignore[arg-type]
+            now = state.newest + max(clock - target.heard_at, 0)
+            if not target.lifetime:  # empty buckets give no rows, so they stay open for a sender's backlog
+                now = min(now, _start(state, _number(state, state.newest - state.spans) + 1) + _wait(state))
+            _close(state, target.lifetime, now, closed)  # type: ignore[arg-type]
         elif state.started:
             last = _number(state, state.newest) - state.spans
             while state.next <= last:

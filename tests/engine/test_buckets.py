@@ -164,3 +164,13 @@ def test_a_reload_keeps_an_unchanged_aggregate_and_restarts_a_changed_one():
     assert not len(run.apply(Reconfigure(config(LIGHT, SERVICE | {"sensitivity": 2}))).forgotten)
     run.apply(Reconfigure(config(LIGHT, SERVICE | {"step": "1m"})))
     assert (run.watched, run.engine.registry.members, len(run.engine.registry.buckets)) == ([], {}, 0)
+
+
+@pytest.mark.parametrize("rule", [SERVICE, {"step": "1m"}])
+def test_a_backlog_after_a_senders_outage_is_not_late(rule):
+    records = sorted(deploy(begins=600, until=HOUR))
+    run = Run(LIGHT, rule).live([record for record in records if record[0] < 1200], 3000)
+    run.send([record for record in records if record[0] >= 1200]).tick(2 * HOUR)
+    assert run.refused.get("late", 0) <= 4  # at most what belongs in the last bucket before the outage
+    steady = Run(LIGHT, rule).live(records, 2 * HOUR)
+    assert [run.seconds(name) for name in run.watched] == [steady.seconds(name) for name in steady.watched]

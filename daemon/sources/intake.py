@@ -9,6 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidegauge.config import Config
+from tidegauge.config.rules import MAX_LATE_STEPS, Aggregate
+from tidegauge.engine.inputs import EVENT, RELAYED
+from tidegauge.engine.rulebook import Rulebook
 from tidegauge.engine.stream import Batch
 from tidegauge.errors import InputError
 from tidegauge.series import Kind, Series
@@ -67,6 +70,8 @@ class Intake:
         self._replica_labels = frozenset(config.inputs.replica_labels)
         self._aliases = AliasTable(max(_MIN_ALIASES, _ALIASES_PER_SERIES * (config.limits.max_series or 0)))
         self._minute = 0
+        shared = any(rule.kind == "event" or isinstance(rule.aggregate, Aggregate) for rule in config.rules)
+        self._rulebook = Rulebook(config) if shared else None
 
     def admit(self, decoded: Decoded, now: int) -> Admitted:
         """Every sample of `decoded` is either in the batch or counted as refused."""
@@ -133,7 +138,7 @@ class Intake:
                 new_ids[new] = LABEL_LIMIT if isinstance(error, _OverLimitError) else INVALID_SERIES
         if valid:
             new_ids[list(valid)] = registered = self._register(list(valid.values()))
-            self._note_names(registered, list(valid.values()))
+            self._note_senders(registered, list(valid.values()))
             # To make room, the engine may have forgotten series that the batch holds samples of.
             ids = self._aliases.look_up(np.ascontiguousarray(decoded.aliases))[0]
             ids[ids == UNKNOWN] = NO_ROOM
@@ -175,11 +180,23 @@ class Intake:
                     f"and limits.max_label_length is {self._limits.max_label_length}"
                 )
 
-    def _note_names(self, ids: NDArray[np.int32], series: list[Series]) -> None:
+    def _note_senders(self, ids: NDArray[np.int32], series: list[Series]) -> None:
         if ids.max() >= len(self._senders):
             more = max(int(ids.max()) + 1, len(self._senders) * 3 // 2) - len(self._senders)
             self._senders = np.concatenate([self._senders, np.zeros(more, SENDER)], dtype=SENDER)
         self._senders["name"][ids[ids >= 0]] = np.array([hash(one.name) for one in series])[ids >= 0]
+        self._senders["most_ahead"][ids[ids >= 0]] = np.array([self._most_ahead(one) for one in series])[ids >= 0]
+
+    def _most_ahead(self, series: Series) -> int:
+        """For events and combined series, half of the allowance: the rest is for the other senders' delay."""
+        if not (rulebook := self._rulebook):
+            return 0
+        if (route := rulebook.route(series)).reduced:
+            route = rulebook.route(route.reduced, RELAYED)
+        if not route.bucketing or not (route.kind == EVENT or route.bucketing.without):
+            return 0
+        allowance = min(route.plan.settings.allow_late, MAX_LATE_STEPS * route.bucketing.step or DAY)
+        return max(allowance // 2, SECOND)
 
     def _learn_kinds(self, kinds: Mapping[str, Kind]) -> None:
         """Metadata comes after the first samples, so the series that it is news for are registered again."""

@@ -21,8 +21,14 @@ REASONS = {
     STANDBY_REPLICA: "standby_replica",
 }
 
-SENDER = record(("name", "i8"), ("newest_at", "i8"), ("leader", "u2"), ("missed", "u2"))
-"""Per series: a hash of its name, the newest time that we stamped or took from a replica, and which replica leads."""
+SENDER = record(
+    ("name", "i8"),  # hashed
+    ("newest_at", "i8"),  # the newest time that we stamped or took from a replica
+    ("most_ahead", "i8"),  # of our clock, if it shares buckets with other senders; else 0
+    ("skew", "i8"),
+    ("leader", "u2"),  # the replica that is followed
+    ("missed", "u2"),
+)
 
 _MISSED_BEFORE_FAILOVER = 3  # two standbys each send one sample between two of a healthy leader's
 
@@ -37,6 +43,14 @@ def _leads(sender: Record, replica: int, time: int) -> bool:
             return False
     sender.leader, sender.missed, sender.newest_at = replica, 0, max(time, sender.newest_at)
     return True
+
+
+@inlined
+def _set_back(sender: Record, time: int, now: int) -> int:
+    """One fast clock would close the buckets that others are filling. A steady correction keeps rates right."""
+    if abs(time - sender.skew - now) > sender.most_ahead:
+        sender.skew = time - now
+    return time - sender.skew
 
 
 @kernel
@@ -66,6 +80,8 @@ def screen(
             ids[i] = BAD_TIMESTAMP
         elif replicas[i] and ids[i] >= 0 and not _leads(senders[ids[i]], replicas[i], time):
             ids[i] = STANDBY_REPLICA
+        elif time > now and ids[i] >= 0 and 0 < senders[ids[i]].most_ahead < time - now:
+            time = _set_back(senders[ids[i]], time, now)
         if ids[i] > INVALID_SERIES:
             kept_ids[kept], times[kept], bits[kept] = ids[i], time, bits[i]
             kept, homeless = kept + 1, homeless + (ids[i] == NO_ROOM)

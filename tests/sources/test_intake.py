@@ -194,3 +194,16 @@ def test_idle_aliases_give_their_memory_back():
         table.add(np.arange(100, dtype=np.uint64) + 100 * minute, np.zeros(100, np.int32), np.zeros(100, np.uint16))
     assert len(table) < 5000
     assert table.look_up(np.array([0, 29_999], np.uint64))[0].tolist() == [UNKNOWN, 0]
+
+
+def test_an_event_from_the_future_counts_now():
+    door = Door(rules=[{"match": "a", "kind": "event"}])
+    sent = [(A, NOW + 9 * MINUTE), (A, NOW + 5 * SECOND), (A, NOW - SECOND), (B, NOW + 9 * MINUTE)]
+    assert (door.admit(*sent).batch.times - NOW).tolist() == [0, 5 * SECOND, -SECOND, 9 * MINUTE]
+
+
+def test_a_member_with_a_fast_clock_is_set_back_and_keeps_its_spacing():
+    door, pod = Door(rules=[{"aggregate": {"without": "pod"}}]), Series.of("a", {"pod": "1"})
+    sent = [(pod, NOW + 5 * MINUTE), (pod, NOW + 5 * MINUTE + 10 * SECOND)]
+    for _ in range(2):  # a retry gets the same times, so the engine ignores it
+        assert (door.admit(*sent).batch.times - NOW).tolist() == [0, 10 * SECOND]

@@ -11,6 +11,8 @@ from tidegauge.series import Series
 
 NAME = "__name__"
 
+_QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|`[^`]*+`"""
+_SHAPE = re.compile(rf"\s*+[\w:]*+\s*+(?:\{{(?:[\w\s,=!~]|{_QUOTED})*+\}})?\s*+")
 _DOTTED_NAME = re.compile(r"([^\W\d][\w:-]*\.[\w:.-]*)(|\{.*\})", re.DOTALL)  # as Graphite and OTLP have them
 
 
@@ -39,9 +41,11 @@ class Selector:
         """
         try:
             dotted = _DOTTED_NAME.fullmatch(text)
-            parsed = promql_parser.parse("name" + dotted[2] if dotted else text)
-            if not isinstance(parsed, promql_parser.VectorSelector) or parsed.offset or parsed.at:
-                raise ValueError("only a name and label matchers are allowed")
+            plain = "name" + dotted[2] if dotted else text
+            # The parser takes minutes over a deeply nested expression, so none may reach it.
+            parsed = promql_parser.parse(plain) if _SHAPE.fullmatch(plain) else None
+            if not isinstance(parsed, promql_parser.VectorSelector):
+                raise ValueError('only a name and label matchers are allowed, as in orders{shop=~"eu.*"}')
             if parsed.matchers.or_matchers:
                 raise ValueError("`or` is not allowed")
             matchers = [Matcher(NAME, dotted[1] if dotted else parsed.name)] if parsed.name else []

@@ -6,7 +6,6 @@ The past belongs to Prometheus: a series' newest result holds from its sample un
 import asyncio
 import json
 import math
-import re
 from collections.abc import Sequence
 from datetime import datetime
 from itertools import islice
@@ -32,8 +31,6 @@ LONGEST_SELECTOR = 50_000
 FURTHEST = 366 * DAY
 
 _FUTURE_FIELDS = BAND_FIELDS | {"expected": "expected"}
-_QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|`[^`]*+`"""
-_SELECTOR_SHAPE = re.compile(rf"\s*+[\w:]*+\s*+(?:\{{(?:[\w\s,=!~]|{_QUOTED})*+\}})?\s*+")
 _EVERYTHING = '{__name__!=""}'
 
 
@@ -96,10 +93,6 @@ def parse_step(text: str) -> int:
 def _selector(query: str) -> Selector:
     if len(query) > LONGEST_SELECTOR:
         raise InputError(f"the query has {len(query)} characters, and the limit is {LONGEST_SELECTOR}")
-    # The parser recurses without limit on deeply nested expressions, so they must not reach it.
-    if not _SELECTOR_SHAPE.fullmatch(query):
-        example = 'tidegauge_forecast{metric="orders"}'
-        raise InputError(f"{query[:100]!r} is not a selector, and this API answers only those, such as {example}")
     return Selector.parse(query)
 
 

@@ -52,7 +52,13 @@ def test_dotted_names_need_no_quotes():
     assert Selector.parse('web-1.cpu.load{dc="a"}').exact_series("graphite") == Series.of("web-1.cpu.load", {"dc": "a"})
 
 
-@pytest.mark.parametrize("text", ["", "a{", "sum(a)", "a[5m]", 'a{b=~"("}', "a - b", "1.5"])
+@pytest.mark.parametrize("text", ["", "a{", "sum(a)", "a[5m]", 'a{b=~"("}', "a - b", "1.5", "a offset 5m"])
 def test_what_is_not_a_selector(text):
     with pytest.raises(InputError, match="is not a series selector"):
         Selector.parse(text)
+
+
+def test_a_deeply_nested_expression_never_reaches_the_parser(monkeypatch):
+    monkeypatch.delattr("promql_parser.parse")
+    with pytest.raises(InputError, match="only a name and label matchers"):
+        Selector.parse("(" * 4000 + "a" + ")" * 4000)

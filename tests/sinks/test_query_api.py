@@ -65,8 +65,8 @@ def test_a_pattern_that_backtracks_is_quick(daemon):
 @pytest.mark.parametrize(
     ("path", "parameters", "cause"),
     [
-        ("query", {"query": "sum(tidegauge_value)"}, "not a selector"),
-        ("query", {"query": "(" * 20_000 + "a" + ")" * 20_000}, "not a selector"),
+        ("query", {"query": "sum(tidegauge_value)"}, "only a name and label matchers"),
+        ("query", {"query": "(" * 20_000 + "a" + ")" * 20_000}, "only a name and label matchers"),
         ("query", {"query": 'a{b=~"("}'}, "not a series selector"),
         ("query", {"query": 'a{b=~"' + "(" * 5000 + ")" * 5000 + '"}'}, "not a series selector"),
         ("query", {}, "`query` is missing"),

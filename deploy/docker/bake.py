@@ -8,7 +8,9 @@ import pandas as pd
 
 import tidegauge
 from tidegauge.config import Config
+from tidegauge.engine.loading import load_rule_kernels
 from tidegauge.service.daemon import Daemon
+from tidegauge.service.features.explain import load_report_kernels
 from tidegauge.sources.loading import load_all_decoders
 
 
@@ -19,6 +21,8 @@ async def start_and_stop(folder: str) -> None:
 
 
 load_all_decoders()
+load_rule_kernels()
+load_report_kernels()
 with tempfile.TemporaryDirectory() as state:
     for _ in range(2):  # the second start restores a snapshot
         asyncio.run(start_and_stop(state))

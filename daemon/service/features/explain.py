@@ -25,7 +25,7 @@ def attach(daemon: Daemon) -> None:
         series = await select(daemon, selector)
         # The source of a series that is not there is unknown, so take one that the profile applies to.
         shown = series[: int(limit)] if series else list(filter(None, [selector.exact_series("remote_write")]))
-        await asyncio.to_thread(_load_kernels)
+        await asyncio.to_thread(load_report_kernels)
         cards = [await daemon.call(partial(_card, series=one)) for one in shown]
         return web.json_response({"series": cards, "total": len(series)})
 
@@ -33,7 +33,7 @@ def attach(daemon: Daemon) -> None:
 
 
 @cache
-def _load_kernels() -> None:
+def load_report_kernels() -> None:
     """So that the engine thread never waits for the compiler."""
     model = Outlook()
     model.learn_many(range(100))

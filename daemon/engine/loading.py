@@ -1,0 +1,29 @@
+"""The kernels of means, buckets, absence watches and calendars, which only some series ever reach."""
+
+from typing import Any
+
+import numpy as np
+
+from tidegauge.config import Config
+from tidegauge.config.rules import Rule
+from tidegauge.engine.engine import Engine
+from tidegauge.engine.stream import Batch, Tick
+from tidegauge.series import Series
+from tidegauge.times import DAY, MINUTE
+
+_NEEDS: list[tuple[set[str], dict[str, Any]]] = [
+    ({"kind", "step", "aggregate"}, {"step": "1m"}),
+    ({"absent_after"}, {"absent_after": "1h"}),
+    ({"holidays", "maintenance"}, {"holidays": ["12-31"]}),
+]
+"""The keys that call for some kernels, and a rule that runs those."""
+
+
+def load_rule_kernels(config: Config | None = None) -> None:
+    """Load or compile those that this config may use, or all, by running them in an engine of their own."""
+    given = {key for rule in config.rules for key in rule.model_fields_set} if config else None
+    rules = [Rule.model_validate(rule) for keys, rule in _NEEDS if given is None or keys & given]
+    engine, times = Engine(Config(rules=tuple(rules))), 365 * DAY + MINUTE * np.arange(4)
+    ids = engine.register([Series(name, source="otlp") for name in ("wait_sum", "wait_count")])
+    engine.apply(Batch(np.tile(ids, 4), times.repeat(2), np.arange(8.0)))
+    engine.apply(Tick(int(times[-1])))

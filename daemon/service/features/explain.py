@@ -1,17 +1,16 @@
 """`GET /api/v1/explain`: the report cards of some series."""
 
 import asyncio
-from functools import cache, partial
+from functools import partial
 
 from aiohttp import web
 
 from tidegauge.engine.engine import Engine
 from tidegauge.engine.report_card import Card, report_card, unknown_card
 from tidegauge.errors import InputError
-from tidegauge.forecasters.outlook.model import Outlook
-from tidegauge.forecasters.outlook.report_card import report
 from tidegauge.series import Series
 from tidegauge.service.daemon import Daemon
+from tidegauge.service.features.browsing import load_card_kernels
 from tidegauge.service.selecting import read_selector, select
 
 LISTED, MOST_LISTED = 10, 1000
@@ -25,19 +24,11 @@ def attach(daemon: Daemon) -> None:
         series = await select(daemon, selector)
         # The source of a series that is not there is unknown, so take one that the profile applies to.
         shown = series[: int(limit)] if series else list(filter(None, [selector.exact_series("remote_write")]))
-        await asyncio.to_thread(load_report_kernels)
+        await asyncio.to_thread(load_card_kernels)
         cards = [await daemon.call(partial(_card, series=one)) for one in shown]
         return web.json_response({"series": cards, "total": len(series)})
 
     daemon.route("GET", "/api/v1/explain", explain, "read")
-
-
-@cache
-def load_report_kernels() -> None:
-    """So that the engine thread never waits for the compiler."""
-    model = Outlook()
-    model.learn_many(range(100))
-    report(model.state)
 
 
 def _card(engine: Engine, series: Series) -> Card:

@@ -1,5 +1,6 @@
-"""The kernels of means, buckets, absence watches and calendars, which only some series ever reach."""
+"""The kernels of means, buckets, absence watches, calendars and corrections, which only some series ever reach."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from tidegauge.config import Config
 from tidegauge.config.rules import Rule
 from tidegauge.engine.engine import Engine
-from tidegauge.engine.stream import Batch, Tick
+from tidegauge.engine.stream import Accept, Batch, Tick
 from tidegauge.series import Series
 from tidegauge.times import DAY, MINUTE
 
@@ -27,3 +28,9 @@ def load_rule_kernels(config: Config | None = None) -> None:
     ids = engine.register([Series(name, source="otlp") for name in ("wait_sum", "wait_count")])
     engine.apply(Batch(np.tile(ids, 4), times.repeat(2), np.arange(8.0)))
     engine.apply(Tick(int(times[-1])))
+
+
+@cache
+def load_accept_kernel() -> None:
+    engine = Engine()
+    engine.apply(Accept(engine.register([Series("rehearsal")])))

@@ -8,7 +8,7 @@ import pandas as pd
 
 import tidegauge
 from tidegauge.config import Config
-from tidegauge.engine.loading import load_rule_kernels
+from tidegauge.engine.loading import load_accept_kernel, load_rule_kernels
 from tidegauge.service.daemon import Daemon
 from tidegauge.service.features.browsing import load_card_kernels
 from tidegauge.sources.loading import load_all_decoders
@@ -22,6 +22,7 @@ async def start_and_stop(folder: str) -> None:
 
 load_all_decoders()
 load_rule_kernels()
+load_accept_kernel()
 load_card_kernels()
 with tempfile.TemporaryDirectory() as state:
     for _ in range(2):  # the second start restores a snapshot

@@ -1,5 +1,6 @@
 """Accept a level, forget series, or start maintenance. Each correction is logged, so it survives restarts."""
 
+import asyncio
 import json
 import logging
 from typing import Any
@@ -9,6 +10,7 @@ from aiohttp import web
 
 from tidegauge.config.fields import suggestion
 from tidegauge.engine.engine import Engine
+from tidegauge.engine.loading import load_accept_kernel
 from tidegauge.engine.registry import Ids
 from tidegauge.engine.stream import Accept, Forget, Maintain
 from tidegauge.errors import InputError
@@ -49,6 +51,7 @@ def attach(daemon: Daemon) -> None:
         series = await daemon.call(lambda engine: [one for one in found if one in engine.registry.id_of])
         if not series:
             raise InputError(f"{found[0]} only feeds another series: accept that one, which /api/v1/explain names")
+        await asyncio.to_thread(load_accept_kernel)
         await daemon.submit(lambda engine: Accept(_ids(engine, series)))
         log.info("Accepted the current level of %d series that match %r.", len(series), keys["match"])
         return _reply(series)

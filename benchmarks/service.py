@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.table import Row, show
 from tests.daemon_process import DaemonProcess, wait_until
-from tests.service.pages import alerting_to, pages
+from tests.service.pages import alerting_to, news
 from tests.sinks.webhook import Webhook
 from tests.stress.load import MB, Fleet, cpu_seconds, deliver, resident
 
@@ -93,12 +93,12 @@ def latency(series: int, keys: dict[str, object] | None = None) -> float:
                 time.sleep(PROBE_SECONDS)
                 sent_at.append(time.monotonic())
                 daemon.send([probe(number, time.time(), 1000)])
-            wait_until(lambda: len(pages(hook)) >= PROBES, what="a page for every probe")
+            wait_until(lambda: len(news(hook)) >= PROBES, what="a page for every probe")
         finally:
             done.set()
             for thread in threads:
                 thread.join()
-        return float(np.percentile([page.arrived_at - sent_at[int(page.labels["number"])] for page in pages(hook)], 99))
+        return float(np.percentile([page.arrived_at - sent_at[int(page.labels["number"])] for page in news(hook)], 99))
 
 
 if __name__ == "__main__":

@@ -92,7 +92,7 @@ class Walk:
         self.copies: defaultdict[int, list[Copy]] = defaultdict(list)
         self._asked: list[tuple[NDArray[np.int32], Origins]] = []
         halting = _Halting(**vars(job.history), pieces=self._pieces)
-        self.recording = Recording(replace(job, history=halting), progress=progress)
+        self.recording = Recording(replace(job, history=halting), incidents=True, progress=progress)
         deque(self.recording, maxlen=0)
         self._ids = np.concatenate([np.empty(0, np.int32), *(ids for ids, _ in self._asked)])
         order = np.argsort(self._ids, kind="stable")

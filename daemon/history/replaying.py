@@ -20,7 +20,7 @@ from tidegauge.engine.vocabulary import Reason
 from tidegauge.errors import InputError
 from tidegauge.history.derived_rows import DerivedRows
 from tidegauge.history.repeats import Repeats, combine_repeats, refuse_repeats
-from tidegauge.incidents.account import Account, account_of, members_of
+from tidegauge.incidents.account import Account, account_of
 from tidegauge.incidents.incident import Incident
 from tidegauge.incidents.tracker import Changes, Tracker
 from tidegauge.series import Series
@@ -140,7 +140,7 @@ class Replay:
             self._tracker.finish()
             self._collect(self._tracker)
         found = sorted(self._incidents.values(), key=lambda incident: (incident.founder.started_at, incident.id))
-        return [account_of(incident) | {"members": members_of(incident)} for incident in found]
+        return [account_of(incident) for incident in found]
 
     def _collect(self, tracker: Tracker) -> None:
         for key, incident in tracker.changes.incidents.items():

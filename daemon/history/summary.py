@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from tidegauge.engine.results import Alert
 from tidegauge.history.replaying import Replay
+from tidegauge.incidents.account import Account
 from tidegauge.sinks.notices import instant
 from tidegauge.times import format_duration
 
@@ -74,11 +75,15 @@ def alert_table(replay: Replay) -> Iterator[str]:
         yield ""
 
 
-def incident_lines(replay: Replay) -> Iterator[str]:
-    """The largest incidents, in the order in which they started."""
-    incidents, zone = replay.incidents(), replay.job.config.timezone
+def largest_incidents(incidents: Sequence[Account]) -> list[Account]:
+    """In the order in which they started."""
     largest = sorted(incidents, key=lambda one: (not one["major"], -one["alert_count"]))[:MOST_INCIDENTS]
-    for incident in (one for one in incidents if any(one is other for other in largest)):
+    return sorted(largest, key=lambda one: instant(one["startsAt"]))
+
+
+def incident_lines(replay: Replay) -> Iterator[str]:
+    incidents, zone = replay.incidents(), replay.job.config.timezone
+    for incident in (largest := largest_incidents(incidents)):
         kind = "Major incident" if incident["major"] else "Incident"
         yield f"{kind} at {clock(instant(incident['startsAt']), zone)}: {incident['summary']}"
         yield from (f"  Or: {one['text']}" for one in incident["explanation"][1:3])

@@ -1,7 +1,6 @@
 """What an incident says of itself: its explanation, who moved first, and who moves alike."""
 
 import heapq
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -27,6 +26,8 @@ Account = dict[str, Any]
 
 def explanation(incident: Incident, fleet: Fleet, others: Crowd) -> list[dict[str, Any]]:
     """`others` began to alert at about the same time, and belong to nothing larger. They count as "elsewhere"."""
+    if incident.causes == [frozenset()]:  # no labels stood out when they were looked for
+        return []
     members = list(incident.members.values())
     affected = crowd_of(series_ids(members)) & fleet.everyone
     hit, total = affected.bit_count(), fleet.everyone.bit_count()
@@ -51,8 +52,6 @@ def explanation(incident: Incident, fleet: Fleet, others: Crowd) -> list[dict[st
     found = discover(fleet, [member.series for member in members], affected, fleet.everyone)
     found.sort(key=lambda subgroup: (-subgroup.wracc, len(subgroup.labels)))
     least = max(LEAST_EVIDENCE, max((subgroup.evidence for subgroup in found), default=0) / 10)
-    if incident.causes == [frozenset()]:  # no labels stood out when they were looked for
-        return []
     return [entry(subgroup) for subgroup in found if subgroup.evidence >= least][:EXPLANATIONS]
 
 
@@ -134,13 +133,6 @@ def summary_of(incident: Incident) -> str:
     if explained:
         return f"{count:,} alerts in several places, the largest being {explained[0]['text']}."
     return f"{count:,} alerts started together, led by {_cut(_name(first_movers(incident, 1)[0].series))}."
-
-
-def members_of(incident: Incident) -> Sequence[dict[str, str]]:
-    return [
-        {"series": _name(member.series), "startsAt": rfc3339(member.started_at)}
-        for member in first_movers(incident, len(incident.members))
-    ]
 
 
 def _phrase(labels: dict[str, str]) -> str:

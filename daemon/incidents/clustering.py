@@ -28,9 +28,10 @@ from tidegauge.incidents.traces import Errors, directions, wiggles
 
 MOST_CAUSES = 16
 MOST_COMPARED = 300
+FEWEST_SURGING = 10  # fewer alerts need more than their timing to belong together
 ALIKE = 0.75  # a correlation that 32 independent errors reach about once in two million pairs
 CROWDED = 0.3  # with more alerts than this in a usual step, one shared jump is no sign of a relation
-COINCIDENCE = 0.15  # the accepted chance that some pair of the alerts shares so rare a label
+COINCIDENCE = 0.05  # the accepted chance that some pair of the alerts shares so rare a label
 TELLING_SHARE = 0.4  # a label that more of the fleet has does not relate two causes
 SIBLINGS = 4  # this many hosts, say, do not fail at once by coincidence
 STRAYS = 0.25  # how many alerts outside its causes a cluster takes for each one inside
@@ -59,7 +60,7 @@ def clusters_of(members: Sequence[Member], fleet: Fleet, background: Background)
         shapes = np.array([wiggles(errors(cluster.members)).mean(axis=0) for cluster in explained])
         distances = np.where(_related(explained, fleet), 0, _unlikeness(shapes))
         explained = [_united([explained[place] for place in places]) for places in agglomerate(distances)]
-    if is_surge(fleet, background, loose, uncovered):
+    if len(loose) >= FEWEST_SURGING and is_surge(fleet, background, loose, uncovered):
         rest = [Cluster(loose, [frozenset()], uncovered)]
         if exhausted:
             explained.sort(key=lambda cluster: len(cluster.causes))

@@ -43,4 +43,6 @@ def continuations(
 
 
 def _seniority(incident: Incident) -> tuple[bool, bool, int, int, str]:
-    return not incident.told, not incident.major, -len(incident.members), incident.founder.started_at, incident.id
+    """Whose id survives a merger: one that people know, and then the oldest with a cause, or else the largest."""
+    standing = 0 if incident.causes else 2**31 - len(incident.members)
+    return not incident.told, not incident.major, standing, incident.founder.started_at, incident.id

@@ -18,9 +18,10 @@ from tidegauge.backtesting.evaluation import Finding, weeks_covered
 from tidegauge.backtesting.json_text import json_text
 from tidegauge.backtesting.recording import Recording
 from tidegauge.backtesting.wording import percent, short
-from tidegauge.history.summary import alert_count, clock, counted, input_summary
+from tidegauge.history.summary import alert_count, clock, counted, input_summary, largest_incidents
 from tidegauge.report.charts import chart
 from tidegauge.report.downsampling import keep_spikes
+from tidegauge.sinks.notices import instant
 
 if TYPE_CHECKING:
     from tidegauge.backtesting.running import Backtest
@@ -65,7 +66,7 @@ def backtest_page(result: "Backtest") -> str:
         conclusion=wording.conclusion(summary),
         cards=_backtest_cards(summary),
         gates=list(zip(summary["gates"], wording.gate_lines(summary), strict=True)),
-        comparisons=wording.comparison_tables(summary),
+        comparisons=[*wording.comparison_tables(summary), _incident_table(evaluation.recording)],
         faults=wording.fault_table(summary),
         alert_tables=wording.alert_tables(summary),
         forecast_table=wording.forecast_table(summary["forecasts"]),
@@ -89,6 +90,7 @@ def replay_page(recording: Recording, forecasts: Mapping[int, NDArray[Any]] | No
         title, cards = "Forecast", []
         conclusion = [f"Forecasts for {counted(len(forecasts), 'series')} until {end}, with 95% prediction intervals."]
     text = {"title": title, "conclusion": conclusion, "cards": cards, "notes": list(input_summary(recording))}
+    text["comparisons"] = [_incident_table(recording)]
     return _page(recording, findings, {}, forecasts or {}, {"curves": {}, "labelled": False}, **text)
 
 
@@ -103,6 +105,23 @@ def reporting_forecasts(tables: Iterable[Any], recording: Recording, write: Call
             forecasts[number] = own.take(keep_spikes(own["expected"].copy(), _FORECAST_POINTS))
         yield table
     write(replay_page(recording, forecasts))
+
+
+def _incident_table(recording: Recording) -> wording.Table:
+    def names(entries: Sequence[Mapping[str, Any]]) -> str:
+        return ", ".join(entry["series"][:_LONGEST_NAME] for entry in entries[:2])
+
+    rows = [
+        [
+            clock(instant(one["startsAt"]), recording.job.config.timezone) + ", major" * one["major"],
+            one["summary"],
+            names(one["first_movers"]),
+            names([other for other in one["correlated"] if not other["member"]]),
+        ]
+        for one in largest_incidents(recording.incidents())
+    ]
+    header = ["Started", "What", "First to move", "Correlated, but not in it"]
+    return wording.Table("The largest incidents: alerts that belong together", header, rows, range(4))
 
 
 def _backtest_cards(summary: Mapping[str, Any]) -> list[Card]:

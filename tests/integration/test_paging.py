@@ -10,6 +10,7 @@ from prometheus_client import CollectorRegistry, Gauge, start_http_server
 
 from tests.integration.servers import eventually, remote_write, scrape
 from tests.sinks.webhook import Webhook
+from tidegauge.sinks.notices import fingerprint
 
 
 @pytest.fixture
@@ -60,14 +61,22 @@ def test_an_outage_arrives_once_and_resolves_once_though_the_daemon_is_killed(se
     assert pager.events == [("checkouts", "firing"), ("checkouts", "resolved")]
     assert len({post.headers["Idempotency-Key"] for post in direct.posts}) == 2
     assert alertmanager.json("/api/v2/alerts") == []
-    assert active["labels"] == {"alertname": "TidegaugeAnomaly", "metric": "checkouts", "severity": "warning", **labels}
+    incident = direct.posts[0].json()["groupLabels"]
+    assert active["labels"] == incident | {
+        "alertname": "TidegaugeAnomaly",
+        "metric": "checkouts",
+        "severity": "warning",
+        **labels,
+    }
     assert "dropped to" in active["annotations"]["summary"]
     assert pager.alerts[1]["annotations"]["outcome"] == "recovered"
 
     theirs, ours = pager.posts[0].json(), direct.posts[0].json()
     assert ours.keys() == theirs.keys() - {"notification_reason"}
     assert ours["alerts"][0].keys() == theirs["alerts"][0].keys()
-    for key in ("labels", "annotations", "fingerprint", "endsAt", "generatorURL"):
+    assert ours["alerts"][0]["labels"] | incident == theirs["alerts"][0]["labels"]
+    assert fingerprint(theirs["alerts"][0]["labels"]) == theirs["alerts"][0]["fingerprint"]
+    for key in ("annotations", "endsAt", "generatorURL"):
         assert ours["alerts"][0][key] == theirs["alerts"][0][key]
 
 

@@ -14,11 +14,15 @@ class Page(NamedTuple):
 
 
 def alerting_to(webhook):
-    return {"alerts": {"webhooks": [{"url": webhook.url}]}}
+    """No update waits, so each change to an alert is posted."""
+    return {"alerts": {"webhooks": [{"url": webhook.url}], "update_interval": "0"}}
+
+
+def whole_posts(webhook):
+    return [post for post in list(webhook.posts) if len(post.body) == int(post.headers["Content-Length"])]
 
 
 def pages(webhook):
-    whole = (post for post in list(webhook.posts) if len(post.body) == int(post.headers["Content-Length"]))
     return [
         Page(
             alert["labels"],
@@ -28,6 +32,14 @@ def pages(webhook):
             post.headers["Idempotency-Key"],
             post.arrived_at,
         )
-        for post in whole
+        for post in whole_posts(webhook)
         for alert in post.json()["alerts"]
     ]
+
+
+def news(webhook):
+    """Without the firing alerts that an update of their incident lists again."""
+    first = {}
+    for page in pages(webhook):
+        first.setdefault((page.fingerprint, page.started_at, page.status), page)
+    return list(first.values())

@@ -7,7 +7,7 @@ import pandas as pd
 import tidegauge
 from tests.daemon_process import wait_until
 from tests.service.in_process import running
-from tests.service.pages import alerting_to, pages
+from tests.service.pages import alerting_to, news
 from tests.service.workload import CONFIG, Workload
 from tests.sinks.webhook import Webhook
 
@@ -45,7 +45,7 @@ def test_the_same_records_live_with_a_restart_and_replayed_give_identical_result
                 for first, last in pairwise(half):
                     daemon.send(records[first:last])
                 if last == len(records):
-                    wait_until(lambda: len(pages(hook)) >= edges.abs().sum())
+                    wait_until(lambda: len(news(hook)) >= edges.abs().sum())
 
     replayed["time"] = replayed["timestamp"].dt.as_unit("us").astype("int64")
     columns = ["series", "time", *COLUMNS]
@@ -55,7 +55,7 @@ def test_the_same_records_live_with_a_restart_and_replayed_give_identical_result
         check_exact=True,
         check_dtype=False,
     )
-    firing = sorted(page.started_at for page in pages(hook) if page.status == "firing")
+    firing = sorted(page.started_at for page in news(hook) if page.status == "firing")
     assert len(firing) >= 2
     assert firing == sorted(replayed["time"][edges == 1])
-    assert len(pages(hook)) - len(firing) == (edges == -1).sum()
+    assert len(news(hook)) - len(firing) == (edges == -1).sum()

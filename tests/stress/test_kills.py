@@ -7,7 +7,7 @@ import time
 from collections import Counter, defaultdict
 
 from tests.daemon_process import wait_until
-from tests.service.pages import alerting_to, pages
+from tests.service.pages import alerting_to, pages, whole_posts
 from tests.service.workload import CONFIG, Workload, learnt
 from tests.sinks.webhook import Webhook
 from tests.stress.forked import ForkedDaemon
@@ -67,16 +67,22 @@ def test_kills_lose_no_sample_and_no_alert_and_page_under_no_new_key(tmp_path, s
     with warming(daemon.state_dir, Config.model_validate(CONFIG)) as engine:
         assert engine.judged == reference.judged
         assert learnt(engine) == learnt(reference)
-    keys = defaultdict(set)
-    for page in pages(hook):
-        keys[identity(page)].add((page.fingerprint, page.key))
+    groups, keys = defaultdict(set), defaultdict(set)
+    for post in whole_posts(hook):
+        alerts = post.json()["alerts"]
+        keys[str(sorted((one["fingerprint"], one["startsAt"], one["status"]) for one in alerts))].add(
+            post.headers["Idempotency-Key"]
+        )
+        for alert in alerts:
+            groups[alert["labels"]["host"], alert["startsAt"]].add((alert["fingerprint"], post.json()["groupKey"]))
     assert len(expected) >= 100
-    assert keys.keys() == expected
-    assert all(len(of_one_event) == 1 for of_one_event in keys.values())
+    assert {identity(page) for page in pages(hook)} == expected
+    assert all(len(of_one_alert) == 1 for of_one_alert in groups.values())
+    assert all(len(of_one_message) == 1 for of_one_message in keys.values())
     assert scale < 1 or min(moments[name] for name in ("recovery", "snapshot", "ingest")) >= 10
     print(
         f"\n{kills} kills {dict(moments)}: {engine.judged:,} samples judged, state identical; "
-        f"{len(expected)} alert events delivered, {len(pages(hook)) - len(expected)} repeats, all under their first key"
+        f"{len(expected)} alert events delivered, {len(hook.posts) - len(keys)} repeats, all under their first key"
     )
 
 

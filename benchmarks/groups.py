@@ -3,7 +3,7 @@
     python -m benchmarks.groups                         speed
     python -m benchmarks.groups FOLDER [DETECTORS...]   event F1 on wide CSV files that have a `label` column
 
-Each of DETECTORS is a comma-separated choice. The members are judged once, and each choice on their rows.
+Each of DETECTORS is a comma-separated choice; the default is always scored. The members are judged once, and each choice on their rows.
 """
 
 import time
@@ -12,14 +12,17 @@ from typing import Any
 import numpy as np
 
 from benchmarks.table import Row
+from tidegauge.backtesting.alert_scores import Prices, Stretches, Tally, Truth, figures, judge
 from tidegauge.config import Config
 from tidegauge.engine.engine import Engine
+from tidegauge.engine.memory import joined
 from tidegauge.engine.results import Results
 from tidegauge.engine.stream import Batch, Reconfigure
 from tidegauge.groups.stage import Groups
 from tidegauge.series import Series
 from tidegauge.times import MINUTE
 
+MERGED_ROWS = 10  # labelled runs this close together are one event
 HOSTS, METRICS, PASSES = 100, 20, 300
 GROUPS: dict[str, dict[str, Any]] = {
     f"{HOSTS} joint groups of {METRICS}": {"by": "host"},
@@ -60,3 +63,34 @@ def measure() -> list[Row]:
         Row(name, "samples/s", 1 / (alone + more), "no groups", 1 / alone)
         for name, more in zip(stages, added, strict=True)
     ]
+
+
+def accuracy(folder: Path, choices: list[str]) -> None:
+    """Rows with an empty label are learnt, and not scored."""
+    scored: dict[str, list[Any]] = {choice: [] for choice in ["default", *choices]}
+    for path in sorted(folder.glob("*.csv*")):
+        frame, engine = pd.read_csv(path), Engine()
+        times = pd.to_datetime(frame.pop("timestamp"), utc=True).dt.as_unit("us").astype("int64").to_numpy()
+        labels, ids = frame.pop("label").to_numpy(), engine.register([Series(name) for name in frame])
+        batch = Batch(np.tile(ids, len(times)), np.repeat(times, len(ids)), frame.to_numpy(float).ravel())
+        members, known = engine.apply(batch), ~np.isnan(labels)
+        events = Stretches.of(labels[known] > 0, MERGED_ROWS)
+        for choice, cases in scored.items():
+            results = Results(members.rows, samples=members.samples)
+            stage = groups_beside(engine, {} if choice == "default" else {"detectors": choice.split(",")})
+            stage.follow(batch, results, 0)
+            firing = joined([one.rows for one in results.derived])["alert"][known] > 0
+            truth = Truth(labels[known] > 0, events, events.first)
+            cases.append(judge(times[known], truth, Stretches.of(firing).first, firing))
+    for choice, cases in scored.items():
+        tally = Tally.total([one for one, _ in cases])
+        found = figures(tally, [event for _, some in cases for event in some], 1, Prices())
+        caught = f"caught {found['caught_promptly']} of {found['incidents']}"
+        print(f"{choice}: event F1 {found['event_f1']:.3f}, {caught}, {tally.nuisances} false alerts")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) > 1:
+        accuracy(Path(sys.argv[1]), sys.argv[2:])
+    else:
+        show(measure())

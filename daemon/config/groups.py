@@ -34,8 +34,8 @@ class Group(Section):
     drivers: Several[SeriesSelector] = ()
     """For `drivers`: the series that explain the members."""
     detectors: JointDetectors | None = None
-    """For `joint`: some of `mahalanobis`, `breadth`, `knn`, `pca`, `lof` and `isolation_forest`. By default the first
-    two."""
+    """For `joint`: some of `mahalanobis`, `breadth`, `corroboration`, `knn`, `pca`, `lof` and `isolation_forest`. By
+    default the first three."""
     method: Literal["mad", "dbscan"] = "mad"
     """For `peers`: the pack is what lies near the median, or the cluster that holds most members."""
     allow_late: Duration = MINUTE

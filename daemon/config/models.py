@@ -11,7 +11,7 @@ from tidegauge.config.fields import suggestion
 Choice = dict[str, dict[str, Any]]
 
 SET_BY_THE_ENGINE = {"dimensions", "compact"}
-GROUP_STATISTICS = ("mahalanobis", "breadth")
+GROUP_STATISTICS = ("mahalanobis", "breadth", "corroboration")
 """A joint group's own detectors, and its default ones."""
 
 

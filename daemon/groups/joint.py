@@ -25,7 +25,8 @@ from tidegauge.groups.method import Method, listed
 from tidegauge.series import Series
 
 MOST_COLUMNS = 256
-MARGIN, BREADTH_MARGIN = 1.35, 1.7  # times the usual peak
+MARGIN, MARGINS = 1.35, {"mahalanobis": 1.6, "breadth": 1.45, "corroboration": 1.2, "isolation_forest": 1.1}
+"""Limits, as multiples of the usual peak. They were chosen on the servers that docs/groups.md names."""
 LEAST_PEAK = 0.1  # for members that hardly ever move
 MOST_NAMED, NAMED_SHARE = 5, 0.2  # the share is of the largest contribution
 
@@ -37,7 +38,7 @@ class Joint(Method):
         super().__init__(group)
         self._chosen = group.detectors or {name: {} for name in GROUP_STATISTICS}
         self._names = [*GROUP_STATISTICS, *(name for name in self._chosen if name in JOINT_DETECTORS)]
-        margins = [BREADTH_MARGIN if name == "breadth" else MARGIN for name in self._names]
+        margins = [MARGINS.get(name, MARGIN) for name in self._names]
         self._margins = np.where([name in self._chosen for name in self._names], margins, np.inf)
         self.arrays = {"state": np.zeros(1, relations.STATE), "peaks": np.zeros(len(self._names), PEAKS)}
         self.arrays |= {"covariance": np.zeros(0), "precision": np.zeros(0), "dimensions": np.zeros(1, np.int64)}
@@ -67,7 +68,7 @@ class Joint(Method):
         return findings
 
     def explain(self, frames: Frames, frame: int, column: int, series: Sequence[Series]) -> tuple[str, list[Series]]:
-        blame, broad = self._blame[frame], self._names[self._leaders[frame]] == "breadth"
+        blame, broad = self._blame[frame], self._names[self._leaders[frame]] in ("breadth", "corroboration")
         blame = np.where(blame != 0, frames.cells["score"][frame], 0) if broad else blame
         order = np.argsort(-blame, kind="stable")[:MOST_NAMED]
         named = [series[place] for place in order if blame[place] >= NAMED_SHARE * blame[order[0]]]

@@ -4,6 +4,9 @@ That distance is principal component analysis with every component kept and weig
 tightest relations count most. Errors are in units of each member's own normal range, which knows its tails. Outliers
 are learnt almost in full: a group that shows one kind of burst every day then stops finding it strange.
 
+One member's spike dominates that distance, yet is rarely an incident of the whole. So `corroboration` asks for a second
+witness: it is the geometric mean of the distance without its largest member, and of the second highest score.
+
 A member takes a column once it has shown that it is neither constant nor a copy. While it is missing, it is given the
 error that the others imply, which breaks no relation. A frame costs columns ** 2.
 """
@@ -18,7 +21,7 @@ from tidegauge.compiler import Record, kernel, subroutine
 from tidegauge.engine.records import UNLEARNT
 from tidegauge.model import record
 
-MEMORY = 2000  # frames
+MEMORY = 1000  # frames
 RIDGE = 0.015**2  # no relation counts as tighter than this
 NEWCOMER = 0.25**2  # the variance that a new member starts with, which is on the high side
 LARGEST_LEARNT = 30.0  # of an error, so that one absurd value does not blind the group for good
@@ -99,6 +102,24 @@ def _pull(precision: Any, point: Any, width: int, a: int) -> float:
 
 
 @subroutine
+def _assess(
+    state: Record, owners: Any, missing: Any, precision: Any, cells: Any, point: Any, statistics: Any, blame: Any
+) -> None:
+    """The statistics are in the order of `config.models.GROUP_STATISTICS`."""
+    squares = one_alone = scores = highest = second = 0.0
+    for a in range(state.width):
+        pull = _pull(precision, point, state.width, a)
+        squares += point[a] * pull
+        one_alone = max(one_alone, pull * pull / precision[a, a])  # what the distance would lose without this member
+        if owners[a] >= 0 and not missing[a]:
+            blame[owners[a]], score = point[a] * pull, cells[owners[a]].score
+            scores, highest, second = scores + score, max(highest, score), max(second, min(highest, score))
+    statistics[0] = math.sqrt(max(squares, 0.0) / state.usual_count)
+    statistics[1] = scores / state.usual_count
+    statistics[2] = math.sqrt(math.sqrt(max(squares - one_alone, 0.0) / state.usual_count) * second)
+
+
+@subroutine
 def _learn(state: Record, point: Any, missing: Any, covariance: Any, precision: Any) -> None:
     state.seen += 1
     rate, largest = 1 / min(state.seen + 1, MEMORY), LARGEST_LEARNT
@@ -124,20 +145,19 @@ def measure(
     statistics: NDArray[np.float64],
     blame: NDArray[np.float64],
 ) -> None:
-    """For each frame with two members or more: its point and width, its distance and mean score, and who caused it."""
+    """For each frame with two members or more: its point and width, its statistics, and who caused them."""
     state, owners, missing = states[0], np.full(len(covariance), -1), np.zeros(len(covariance), np.bool_)
     for m in range(len(members)):
         if members[m].column:
             owners[members[m].column - 1] = m
     for f in range(len(cells)):
         _seat(state, members, cells[f], owners, covariance)
-        point, width, count, columns, scores = points[f], state.width, 0, 0, 0.0
+        point, width, count, columns = points[f], state.width, 0, 0
         for a in range(width):
             missing[a] = owners[a] >= 0 and members[owners[a]].absent > 0
             columns += owners[a] >= 0
             if owners[a] >= 0 and not missing[a]:
-                cell = cells[f, owners[a]]
-                point[a], count, scores = cell.error, count + 1, scores + cell.score
+                point[a], count = cells[f, owners[a]].error, count + 1
         if count < 2:
             continue
         if state.stale or columns != state.columns or state.seen % INVERT_EVERY == 0:
@@ -148,17 +168,8 @@ def measure(
                 if missing[a]:
                     point[a] -= _pull(precision, point, width, a) / precision[a, a]
 
-        squares = 0.0
-        for a in range(width):
-            share = point[a] * _pull(precision, point, width, a)
-            squares += share
-            if owners[a] >= 0 and not missing[a]:
-                blame[f, owners[a]] = share
         # A mean over the few that are left would be noisier than the limits expect.
         state.usual_count = max(count, state.usual_count * (1 - 1 / MEMORY))
-        statistics[f, 0], statistics[f, 1] = (
-            math.sqrt(max(squares, 0.0) / state.usual_count),
-            scores / state.usual_count,
-        )
+        _assess(state, owners, missing, precision, cells[f], point, statistics[f], blame[f])
         widths[f] = width
         _learn(state, point, missing, covariance, precision)

@@ -78,7 +78,8 @@ def test_the_distance_is_that_of_the_formula():
     errors = (related(200) - 100) / 20 * [1, 2, 3]
     cells = np.zeros(errors.shape, CELL)
     cells["value"] = cells["error"] = errors
-    statistics, blame = np.full((200, 2), np.nan), np.zeros((200, 3))
+    cells["score"] = np.abs(errors)
+    statistics, blame = np.full((200, 3), np.nan), np.zeros((200, 3))
     state = np.zeros(1, relations.STATE), np.zeros(3, relations.MEMBER), np.zeros((3, 3)), np.zeros((3, 3))
     relations.measure(*state, cells, np.zeros((200, 3)), np.zeros(200, np.int64), statistics, blame)
     first = np.flatnonzero(np.isfinite(statistics[:, 0]))[0]
@@ -88,3 +89,7 @@ def test_the_distance_is_that_of_the_formula():
         shares = point * np.linalg.solve(covariance, point)
         np.testing.assert_allclose(blame[first + seen], shares)
         assert statistics[first + seen, 0] == pytest.approx(np.sqrt(shares.mean()))
+        pairs = [[0, 1], [0, 2], [1, 2]]
+        rest = min(point[two] @ np.linalg.solve(covariance[np.ix_(two, two)], point[two]) for two in pairs)
+        scores = np.sort(np.abs(point))
+        assert statistics[first + seen, 1:] == pytest.approx([scores.mean(), np.sqrt(np.sqrt(rest / 3) * scores[1])])

@@ -29,7 +29,6 @@ from tidegauge.detectors.lanes import (
     where,
     write,
 )
-from tidegauge.detectors.prefetch import prefetch_next
 from tidegauge.detectors.refitting import (
     RefittingDetector,
     begin_refit,
@@ -39,6 +38,7 @@ from tidegauge.detectors.refitting import (
     remember,
 )
 from tidegauge.model import record
+from tidegauge.prefetch import prefetch_next
 
 _MAX_SAMPLE = 1024
 _PATH_LENGTH = np.array(

@@ -28,9 +28,9 @@ from tidegauge.detectors.lanes import (
     rounded,
     write,
 )
-from tidegauge.detectors.prefetch import prefetch_next
 from tidegauge.detectors.refitting import RefittingDetector, begin_refit, dimensions_of, remember
 from tidegauge.model import record
+from tidegauge.prefetch import prefetch_next
 
 _TINY_REACH = 1e-10  # added as in scikit-learn and PyOD, so that duplicates have a finite density
 

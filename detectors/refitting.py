@@ -8,7 +8,7 @@ import numpy as np
 from tidegauge.compiler import Pointer, Record, inlined
 from tidegauge.detectors.base import MIN_HISTORY, Detector, bounded, capacity
 from tidegauge.detectors.lanes import BFLOAT, write
-from tidegauge.detectors.prefetch import prefetch_next_element
+from tidegauge.prefetch import prefetch_next_element
 
 _UNROLLED_DIMENSIONS = 4
 

@@ -24,8 +24,8 @@ from tidegauge.detectors.lanes import (
     total,
     where,
 )
-from tidegauge.detectors.prefetch import prefetch_next, prefetch_next_element
 from tidegauge.model import record
+from tidegauge.prefetch import prefetch_next, prefetch_next_element
 
 _SIGMAS_PER_MEAN_DEVIATION = math.sqrt(math.pi / 2)
 

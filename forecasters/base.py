@@ -27,7 +27,6 @@ MOMENT = record(
     ("ahead", "f8"),  # steps since the last sample learnt: 1 on a regular series, more after a gap or in a forecast
     ("period", "f8"),  # seconds in a season other than the day and the week; 0 when none has been found
     ("trust", "f8"),  # 1 for an ordinary sample, 0 during an incident
-    ("tamed", "f8"),  # the value clipped to the normal range, or the expected value during an incident
     ("below", "f8"),  # written by a steady model's `predict`: how far under its forecast others are as plausible
     ("above", "f8"),  # the same, over it
 )

@@ -18,21 +18,24 @@ from tidegauge.compiler import Pointer, Record, inlined, subroutine
 from tidegauge.forecasters import season_table as season
 from tidegauge.forecasters.base import Forecaster
 from tidegauge.forecasters.interval import ERRORS, count_error, fill_band
+from tidegauge.forecasters.season_table import Spot
 from tidegauge.model import record
+from tidegauge.prefetch import prefetch_next, prefetch_next_element, prefetch_next_up_to
 
 DAY, WEEK = 86_400.0, 604_800.0
-DAY_NODES, WEEK_NODES = 288, 336
+DAY_NODES, WEEK_NODES, OTHER_NODES = 288, 336, 128
 
-LEVEL_SECONDS = 28_800.0
-LEVEL_STEPS = 48.0
-TREND_MEMORY = 43.6  # as a multiple of the level's
-DAY_RATE = 0.25
-WEEK_RATE = 0.3
-STRENGTH_CYCLES = 2.0
-FIRST_DAY_STEPS = 24.0
-EDGE_REACH = 1.5
-CLIP_SIGMAS = 3.0
-VARIANCE_REACH = 4.36
+DAY_RATE, WEEK_RATE = 0.2, 0.3
+
+# When no rates are given:
+LEVEL_SECONDS, LEVEL_STEPS = 28_800, 64  # the level's memory is the longer of the two
+TREND_MEMORY = 40  # as a multiple of the level's
+FIRST_DAY_STEPS = 24  # the level's memory until the daily wave is known, or an hour if that is longer
+GAP_ALPHA = 0.1  # the most that one sample after a gap moves the level
+STRENGTH_CYCLES = 2  # the memory of a season's strength
+CLIP_SIGMAS = 3  # errors beyond this teach no more, and beyond `VARIANCE_REACH` times this widen the clip no more
+VARIANCE_REACH = 4
+EDGE_REACH = 1.5  # how far from a table, in its bends, the samples around a sharp edge may lie
 
 
 @inlined
@@ -48,35 +51,50 @@ def _carried(constants: Record, state: Record, moment: Record) -> float:
 
 
 @inlined
+def _locate(state: Record, moment: Record) -> tuple[Spot, Spot, Spot]:
+    clock = moment.clock
+    return season.locate(state.day, clock), season.locate(state.week, clock), season.locate(state.other, moment.time)
+
+
+@inlined
+def _prefetch(state: Record, table: Record, spot: Spot) -> None:
+    """Series that began together are at the same spot."""
+    prefetch_next(state, table.sums)
+    if table.size:
+        prefetch_next_element(state, table.nodes, spot.node)
+        prefetch_next_element(state, table.visits, spot.node)
+
+
+@inlined
 def _predict(constants: Record, state: Record, moment: Record) -> float:
     if not state.seen:
         return math.nan
     level = _carried(constants, state, moment)
     unit = level if constants.multiplicative else 1.0
     day, week, other = state.day, state.week, state.other
-    clock = moment.clock
-    daily, weekly, third = season.read(day, clock), season.read(week, clock), season.read(other, moment.time)
+    in_day, in_week, in_other = _locate(state, moment)
+    daily, weekly, third = season.read_at(day, in_day), season.read_at(week, in_week), season.read_at(other, in_other)
     forecast = level + unit * (day.strength * daily + week.strength * weekly + other.strength * third)
     moment.below = moment.above = 0.0
     if constants.adaptive:
-        _doubt(state, day, moment, clock, daily, unit, forecast)
-        _doubt(state, week, moment, clock, weekly, unit, forecast)
-        _doubt(state, other, moment, moment.time, third, unit, forecast)
+        _doubt(state, day, moment, in_day, daily, unit, forecast)
+        _doubt(state, week, moment, in_week, weekly, unit, forecast)
+        _doubt(state, other, moment, in_other, third, unit, forecast)
     return forecast
 
 
 @inlined
 def _doubt(
-    state: Record, table: Record, moment: Record, now: float, reading: float, unit: float, forecast: float
+    state: Record, table: Record, moment: Record, spot: Spot, reading: float, unit: float, forecast: float
 ) -> None:
     """What was seen only once at this point of a cycle may or may not happen again."""
     if not table.ready:
         return
     if moment.step * table.pace < 0.99:  # a sharp edge may lie anywhere between two nodes
-        edge = EDGE_REACH * table.strength * season.bend(table, now) * unit
+        edge = EDGE_REACH * table.strength * season.bend(table, spot) * unit
         if edge * edge > 9 * state.variance:
             moment.below, moment.above = max(moment.below, edge), max(moment.above, edge)
-    visits, swing = season.visits(table, now), unit * (reading - table.mean)
+    visits, swing = season.visits(table, spot), unit * (reading - table.mean)
     if visits < 2:
         without, whole = -table.strength * swing, (1 - table.strength) * swing
         as_before = 0.0 if visits else state.ordinary - forecast
@@ -93,10 +111,15 @@ def _learn(constants: Record, state: Record, moment: Record, value: float) -> No
     if abs(moment.step - state.step) > 0.3 * state.step or (moment.period != state.found and not constants.period):
         _plan_tables(constants, state, moment)
 
-    day, week, other, clock = state.day, state.week, state.other, moment.clock
+    day, week, other = state.day, state.week, state.other
+    in_day, in_week, in_other = _locate(state, moment)
+    prefetch_next_up_to(state, state.day)
+    _prefetch(state, day, in_day)
+    _prefetch(state, week, in_week)
+    _prefetch(state, other, in_other)
     level = _carried(constants, state, moment)
     unit = (level or 1.0) if constants.multiplicative else 1.0
-    daily, weekly, third = season.read(day, clock), season.read(week, clock), season.read(other, moment.time)
+    daily, weekly, third = season.read_at(day, in_day), season.read_at(week, in_week), season.read_at(other, in_other)
     seasons = day.strength * daily + week.strength * weekly + other.strength * third
     missed = value - level - unit * seasons
     state.level = level
@@ -109,33 +132,51 @@ def _learn(constants: Record, state: Record, moment: Record, value: float) -> No
     # A first cycle learns the value without the other seasons. The week's drops the daily one when it is complete.
     plain = (value - state.origin) / (state.origin if constants.multiplicative and state.origin else 1.0)
     ending = (
-        _fill(day, moment, clock, plain - other.strength * third),
-        _fill(week, moment, clock, plain - other.strength * third),
-        _fill(other, moment, moment.time, plain - day.strength * daily - week.strength * weekly),
+        _fill(day, moment, in_day, plain - other.strength * third),
+        _fill(week, moment, in_week, plain - other.strength * third),
+        _fill(other, moment, in_other, plain - day.strength * daily - week.strength * weekly),
     )
     taken = constants.adaptive and (
-        _overwrite(day, moment, clock, daily, missed / unit)
-        or _overwrite(other, moment, moment.time, third, missed / unit)
-        or _overwrite(week, moment, clock, weekly, missed / unit)
+        _overwrite(day, moment, in_day, daily, missed / unit)
+        or _overwrite(other, moment, in_other, third, missed / unit)
+        or _overwrite(week, moment, in_week, weekly, missed / unit)
     )
     if moment.trust and not taken:
         limit = CLIP_SIGMAS * math.sqrt(state.variance) if constants.adaptive and state.seen > 16 else math.inf
-        error = min(max(missed, -limit), limit)
+        error = _clip(missed, limit)
         alpha, beta = _rates(constants, state, moment)
-        count_error(state, min(max(missed, -VARIANCE_REACH * limit), VARIANCE_REACH * limit) or missed, 1.0)
+        count_error(state, _clip(missed, VARIANCE_REACH * limit) or missed, 1.0)
         relative = 1 + seasons if constants.multiplicative and seasons > -0.999 else 1.0
         state.level += alpha * error / relative
         state.trend += beta * error / relative
         state.ordinary = value
-        _smooth(constants, state, day, moment, clock, daily, error / unit, alpha, constants.gamma)
-        _smooth(constants, state, week, moment, clock, weekly, error / unit, alpha, constants.weekly_gamma)
-        _smooth(constants, state, other, moment, moment.time, third, error / unit, alpha, constants.gamma)
+        _smooth(constants, state, day, moment, in_day, daily, missed / unit, limit / abs(unit), alpha, constants.gamma)
+        _smooth(
+            constants,
+            state,
+            week,
+            moment,
+            in_week,
+            weekly,
+            missed / unit,
+            limit / abs(unit),
+            alpha,
+            constants.weekly_gamma,
+        )
+        _smooth(
+            constants, state, other, moment, in_other, third, missed / unit, limit / abs(unit), alpha, constants.gamma
+        )
     if ending[0]:
         _join(constants, state, day, moment)
     if ending[1]:
         _join(constants, state, week, moment)
     if ending[2]:
         _join(constants, state, other, moment)
+
+
+@inlined
+def _clip(error: float, limit: float) -> float:
+    return min(max(error, -limit), limit)
 
 
 @inlined
@@ -149,25 +190,25 @@ def _rates(constants: Record, state: Record, moment: Record) -> tuple[float, flo
     beta = alpha * alpha / TREND_MEMORY
     if n * n * beta < 6 and not state.day.ready:  # until then, these rates give the least-squares line
         alpha, beta = max(alpha, (4 * n - 2) / (n * n + n)), 6 / (n * n + n) / moment.ahead
-    return max(alpha, min(alpha * moment.ahead, 0.5)), beta
+    return max(alpha, min(alpha * moment.ahead, GAP_ALPHA)), beta
 
 
 @inlined
-def _fill(table: Record, moment: Record, now: float, plain: float) -> bool:
+def _fill(table: Record, moment: Record, spot: Spot, plain: float) -> bool:
     """Learn a first cycle, and say if it ends here. It takes incidents too: a first weekend looks like one."""
     if table.ready or not table.size:
         return False
-    season.teach(table, now, moment.step, plain, 1.0, True, moment.trust > 0)
-    return season.position(table, now + 1.01 * moment.step) >= table.size
+    season.teach(table, spot, moment.step, plain, 1.0, True, moment.trust > 0)
+    return spot.place + 1.01 * moment.step * table.pace >= table.size
 
 
 @inlined
-def _overwrite(table: Record, moment: Record, now: float, reading: float, missed: float) -> bool:
+def _overwrite(table: Record, moment: Record, spot: Spot, reading: float, missed: float) -> bool:
     """Until two cycles have agreed on a part of a season, the newer one is the better guess."""
-    if not table.ready or season.visits(table, now) >= (1 if moment.trust else 2):
+    if not table.ready or season.visits(table, spot) >= (1 if moment.trust else 2):
         return False
     error = missed - (1 - table.strength) * (reading - table.mean)
-    season.teach(table, now, moment.step, error, 1.0, True, moment.trust > 0)
+    season.teach(table, spot, moment.step, error, 1.0, True, moment.trust > 0)
     return True
 
 
@@ -177,17 +218,20 @@ def _smooth(
     state: Record,
     table: Record,
     moment: Record,
-    now: float,
+    spot: Spot,
     reading: float,
-    error: float,
+    missed: float,
+    limit: float,
     alpha: float,
     gamma: float,
 ) -> None:
     if not table.ready:
         return
     swing = reading - table.mean
-    season.teach(table, now, moment.step, error - (1 - table.strength) * swing, gamma, constants.adaptive, True)
+    error = _clip(missed - (1 - table.strength) * swing, limit)
+    season.teach(table, spot, moment.step, error, gamma, constants.adaptive, True)
     if constants.adaptive:
+        error = _clip(missed, max(limit, abs(swing)))  # a tall feature of the season must be able to prove itself
         table.evidence += swing * swing - table.evidence * min(moment.step / (STRENGTH_CYCLES * table.period), 0.02)
         if table.evidence > 0:
             strength = min(max(table.strength + error * swing / table.evidence, 0.0), 1.0)
@@ -205,6 +249,7 @@ def _plan_tables(constants: Record, state: Record, moment: Record) -> None:
     if abs(step - state.step) > 0.3 * state.step:
         _restart(constants, state, state.day, constants.period or DAY, step, moment.clock - back)
         _restart(constants, state, state.week, 0.0 if constants.period else WEEK, step, moment.clock - back)
+        state.trend *= step / state.step if state.step else 1.0
         state.step = step
         if second:
             state.day.visits[0] = state.week.visits[0] = 1
@@ -219,7 +264,12 @@ def _plan_tables(constants: Record, state: Record, moment: Record) -> None:
 
 @inlined
 def _restart(constants: Record, state: Record, table: Record, period: float, step: float, now: float) -> None:
-    if period != table.period or min(round(period / step), len(table.nodes)) != table.size:
+    size = min(round(period / step), len(table.nodes))
+    if period == table.period and size == table.size:
+        return
+    if period == table.period and table.ready and size >= 2:
+        season.resize(table, step, now)
+    else:
         state.level += table.strength * table.mean * (state.level if constants.multiplicative else 1.0)
         season.start_table(table, period, step, now)
 
@@ -273,7 +323,7 @@ def _shift(constants: Record, state: Record, amount: float) -> None:
     gain = max(state.covariance / state.spread, 0.0) if state.spread else 1.0
     unexplained = state.rise_spread - 2 * gain * state.covariance + gain * gain * state.spread
     scaled = unexplained < 0.3 * (state.rise_spread - 2 * state.covariance + state.spread)
-    if state.untrusted >= 7 and scaled and not constants.multiplicative:
+    if state.untrusted * state.step >= DAY / 2 and scaled and not constants.multiplicative:
         _scale(state.day, gain)
         _scale(state.week, gain)
         _scale(state.other, gain)
@@ -350,5 +400,5 @@ class HoltWinters(Forecaster):
             ("untrusted", "i8"),
             ("day", season.table_layout(nodes, precision)),
             ("week", season.table_layout(WEEK_NODES, precision)),
-            ("other", season.table_layout(DAY_NODES, precision)),
+            ("other", season.table_layout(OTHER_NODES, precision)),
         )

@@ -5,12 +5,23 @@ step, and a sample never feeds the forecast of the next one through the table.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tidegauge.compiler import Record, inlined, subroutine
 from tidegauge.model import record
+
+_ROUNDING = 1e-6  # of a node
+
+
+class Spot(NamedTuple):
+    """Where a time falls in a table."""
+
+    place: float  # nodes since the start
+    node: int
+    after: int
+    share: float  # of the way from `node` to `after`
 
 
 def table_layout(capacity: int, precision: str) -> np.dtype[Any]:
@@ -19,6 +30,7 @@ def table_layout(capacity: int, precision: str) -> np.dtype[Any]:
         ("period", "f8"),
         ("start", "f8"),  # the time of node 0, which is that of a sample, so that regular samples fall on nodes
         ("pace", "f8"),  # nodes per second
+        ("per_node", "f8"),  # 1 / size
         ("ready", "?"),  # a whole cycle has been seen
         ("open", "i8"),  # this node, counted from the start, and the next are gathering errors
         ("sums", "f8", 2),
@@ -37,6 +49,7 @@ def start_table(table: Record, period: float, step: float, now: float) -> None:
     size = min(round(period / step), len(table.nodes)) if period else 0
     table.size = size if size >= 2 else 0
     table.period, table.start, table.pace = period, now, size / period if period else 0.0
+    table.per_node = 1 / max(size, 1)
     table.ready, table.open, table.strength, table.evidence, table.mean = False, 0, 0.0, 0.0, 0.0
     for side in range(2):
         table.sums[side], table.weights[side], table.shaken[side] = 0.0, 0.0, False
@@ -44,52 +57,74 @@ def start_table(table: Record, period: float, step: float, now: float) -> None:
         table.nodes[node] = table.visits[node] = 0
 
 
+@subroutine
+def resize(table: Record, step: float, now: float) -> None:
+    """Keep a season's shape through a change of step. Its nodes count as seen once, so the new ones are doubted."""
+    size = min(round(table.period / step), len(table.nodes))
+    shape = np.array([read(table, now + node * table.period / size) for node in range(size)])
+    strength, evidence, mean = table.strength, table.evidence, table.mean
+    start_table(table, table.period, step, now)
+    table.ready, table.strength, table.evidence, table.mean = True, strength, evidence, mean
+    for node in range(size):
+        table.nodes[node], table.visits[node] = shape[node], 1
+
+
 @inlined
 def position(table: Record, now: float) -> float:
     """Nodes since the start. Rounding errors must not move a sample off its node."""
     place = (now - table.start) * table.pace
-    return np.rint(place) if abs(place - np.rint(place)) < 1e-6 else place
+    return np.rint(place) if abs(place - np.rint(place)) < _ROUNDING else place
 
 
 @inlined
-def _wrap(table: Record, node: float) -> int:
-    return int(node - table.size * np.floor((node + 0.5) / table.size))
+def _wrap(table: Record, count: float) -> int:
+    return int(count - table.size * np.floor((count + 0.5) * table.per_node))
+
+
+@inlined
+def locate(table: Record, now: float) -> Spot:
+    if not table.size:
+        return Spot(0.0, 0, 0, 0.0)
+    place = position(table, now)
+    node = _wrap(table, np.floor(place))
+    return Spot(place, node, node + 1 if node + 1 < table.size else 0, place - np.floor(place))
+
+
+@inlined
+def read_at(table: Record, spot: Spot) -> float:
+    if not table.ready:
+        return 0.0
+    here = np.float64(table.nodes[spot.node])
+    return here + spot.share * (table.nodes[spot.after] - here)
 
 
 @inlined
 def read(table: Record, now: float) -> float:
-    if not table.ready:
-        return 0.0
-    place = position(table, now)
-    node = _wrap(table, np.floor(place))
-    here = np.float64(table.nodes[node])
-    return here + (place - np.floor(place)) * (table.nodes[node + 1 if node + 1 < table.size else 0] - here)
+    return read_at(table, locate(table, now))
 
 
 @inlined
-def bend(table: Record, now: float) -> float:
+def bend(table: Record, spot: Spot) -> float:
     """How sharply the shape turns at the nodes on either side."""
-    node, size = _wrap(table, np.floor(position(table, now))), table.size
-    after = node + 1 if node + 1 < size else 0
-    before, later = table.nodes[node - 1 if node else size - 1], table.nodes[after + 1 if after + 1 < size else 0]
-    here, there = np.float64(table.nodes[node]), np.float64(table.nodes[after])
+    before = table.nodes[spot.node - 1 if spot.node else table.size - 1]
+    later = table.nodes[spot.after + 1 if spot.after + 1 < table.size else 0]
+    here, there = np.float64(table.nodes[spot.node]), np.float64(table.nodes[spot.after])
     return max(abs(before - 2 * here + there), abs(here - 2 * there + later))
 
 
 @inlined
-def visits(table: Record, now: float) -> int:
+def visits(table: Record, spot: Spot) -> int:
     """The fewest visits of a node that a reading rests on."""
-    place = position(table, now)
-    return min(table.visits[_wrap(table, np.floor(place))], table.visits[_wrap(table, np.ceil(place))])
+    return min(table.visits[spot.node], table.visits[spot.after if spot.share else spot.node])
 
 
 @inlined
-def teach(table: Record, now: float, step: float, error: float, rate: float, eager: bool, trusted: bool) -> None:
-    """Move the nodes around `now` by `rate` of the error. When `eager`, a node averages its first visits instead.
+def teach(table: Record, spot: Spot, step: float, error: float, rate: float, eager: bool, trusted: bool) -> None:
+    """Move the nodes around a spot by `rate` of the error. When `eager`, a node averages its first visits instead.
 
     An untrusted error is taken whole but for one cycle only: the next visit replaces it.
     """
-    place = position(table, now)
+    place = spot.place
     _close_before(table, int(np.floor(place)), rate, eager)
     share = place - table.open
     if share >= 0:  # not so in the hour that a clock change repeats
@@ -99,7 +134,7 @@ def teach(table: Record, now: float, step: float, error: float, rate: float, eag
         table.weights[1] += share
         table.shaken[0] |= not trusted
         table.shaken[1] |= not trusted and share > 0
-    _close_before(table, int(np.floor(position(table, now + step))), rate, eager)
+    _close_before(table, int(np.floor(place + step * table.pace + _ROUNDING)), rate, eager)
 
 
 @inlined
@@ -151,13 +186,10 @@ def remove_growth(table: Record, least: float, most: float) -> float:
         roughness += abs(table.nodes[node - 1] - 2.0 * table.nodes[node] + table.nodes[node + 1]) / (size - 2)
     if size < 6 or not (table.visits[0] and table.visits[size - 2] and table.visits[size - 1]):
         return 0.0
-    # The step from the end to the start, less the steps on either side: an edge or a spike has none like it.
-    seam = np.float64(table.nodes[size - 1]) - table.nodes[0]
-    slope = (np.float64(table.nodes[size - 1]) - table.nodes[size - 2] + table.nodes[1] - table.nodes[0]) / 2
-    growth, further = seam + slope, np.float64(table.nodes[size - 3]) - table.nodes[2] + 5 * slope
-    if not growth * further > 1e-290:
-        return 0.0
-    growth = min(max(growth if abs(growth) < abs(further) else further, least), most)
+    # The end nodes have samples on one side only, so they merely confirm what their neighbours say.
+    inner, outer = _seam(table, 1), _seam(table, 0)
+    growth = math.copysign(min(abs(inner), 1.1 * abs(outer)), inner) if inner * outer > 1e-290 else 0.0
+    growth = min(max(growth, least), most)
     if not (growth**2):
         return 0.0
     growth *= growth**2 / (growth**2 + 4 * roughness**2)
@@ -168,6 +200,14 @@ def remove_growth(table: Record, least: float, most: float) -> float:
     for node in range(size):
         squares += (table.nodes[node] - mean) ** 2 / size
     return growth * growth**2 / (growth**2 + 12 * squares) if growth**2 else 0.0
+
+
+@inlined
+def _seam(table: Record, inset: int) -> float:
+    """The fall from the end of a cycle to its start, beyond the slope on either side."""
+    last, first = np.float64(table.nodes[table.size - 1 - inset]), np.float64(table.nodes[inset])
+    slope = (last - table.nodes[table.size - 2 - inset] + table.nodes[inset + 1] - first) / 2
+    return last - first + (1 + 2 * inset) * slope
 
 
 @subroutine

@@ -54,7 +54,6 @@ def _advance(cursor: Record, time: float) -> bool:
 @inlined
 def _take(cursor: Record, value: float) -> None:
     if math.isfinite(value):
-        cursor.moment.tamed = value
         learn(cursor.link, 0, cursor.moment, value)
         cursor.skipped = 0.0
     else:

@@ -30,16 +30,15 @@ ALERT = record(
 )
 """A series' alert state. An event is a copy of it: one with an outcome is a resolve."""
 
-LATEST_ADOPTION = 22 * HOUR
-CALM_SCORE = 0.742  # hysteresis: an alert begins above 1 and lasts until the score stays under this
-CALM_STEPS = 18.0
-CALM_HOURS = 12.0
+LATEST_ADOPTION = 22 * HOUR  # so that a lasting shift has resolved within a day
+CALM_SCORE = 0.85  # hysteresis: an alert begins above 1 and lasts until the score stays under this
+CALM_STEPS, LONGEST_CALM = 20, 12 * HOUR
 
 
 @inlined
 def calm_time(step: int) -> int:
     """How long a series must be calm to resolve: long enough to bridge flapping, without lingering on slow series."""
-    return int(max(min(CALM_STEPS * step, CALM_HOURS * HOUR), 2 * step))
+    return max(min(CALM_STEPS * step, LONGEST_CALM), 2 * step)
 
 
 @inlined

@@ -17,6 +17,7 @@ from tidegauge.engine.vocabulary import Outcome, Reason
 from tidegauge.forecasters import base as forecaster
 from tidegauge.forecasters.base import MOMENT
 from tidegauge.model import LINK, record
+from tidegauge.prefetch import prefetch_next_up_to
 
 MEMBER = record(("link", LINK), ("role", "i4"), ("column", "i4"))
 """A model of a block, with its column among the details."""
@@ -24,7 +25,7 @@ ROLES = QUICK, STEADY, OUTLOOK, DETECTOR, FOLLOWER = range(5)  # a follower shar
 
 WARM_UP = 16
 """Samples before the first score."""
-_FORGOTTEN_STEPS = 16  # after a longer gap, only the baseline knows where the series should be
+GAP_STEPS = 4  # after a longer gap, the quick forecasters need as many samples to catch up
 
 
 @kernel
@@ -53,6 +54,7 @@ def run(
         state, alert, wanted = verdicts[row], alerts[row], thresholds[row]
         if sample.flags & RESTART:
             return position, alerting.resolve(alert, Outcome.VANISHED.value, alert.sampled_at, events, count)
+        prefetch_next_up_to(state, state.hourly_size)
         flags = sample.flags | wanted.flags
         set_moment(moment, state.learnt_at, state.period, sample.time, offsets[position], sample.step)
 
@@ -107,8 +109,13 @@ def _forecast(
                 work.candidates[work.candidate_count] = forecast
                 work.candidate_count += 1
     blend.add_baseline(state.blend, work)
-    adrift = state.incident.holding or moment.ahead > _FORGOTTEN_STEPS
-    expected = work.baseline if adrift else blend.combine(state.blend, work, blend.REACH * state.typical[2 * JUMP])
+    work.stale = moment.ahead > GAP_STEPS or 0 < state.resumed > state.seen - GAP_STEPS
+    if state.incident.holding or moment.ahead > 4 * GAP_STEPS:
+        expected = work.baseline
+    elif work.stale:
+        expected = work.baseline + state.blend.offsets[0]
+    else:
+        expected = blend.combine(state.blend, work, blend.REACH * state.typical[2 * JUMP])
     return 0.0 if expected < 0 and not state.values.negative else expected
 
 
@@ -129,6 +136,8 @@ def _learn_verdict(state: Record, work: Record, moment: Record, result: Record, 
         values.begin(state.values, result.value)
         return
     state.seen += 1
+    if moment.ahead > GAP_STEPS:
+        state.resumed = state.seen
     values.learn(state.values, result.value, step, state.seen, moment.trust > 0)
     if not state.incident.routine:
         limits.note_peaks(state, result.time, step)
@@ -149,7 +158,6 @@ def _teach(
     value: float,
     seed: int,
 ) -> None:
-    moment.tamed = work.tamed
     for m in range(len(forecasters)):
         forecaster.learn(forecasters[m].link, row, moment, work.tamed if forecasters[m].role == QUICK else value)
     if state.seen and not state.incident.holding:

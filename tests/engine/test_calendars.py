@@ -68,7 +68,6 @@ def test_maintenance_started_by_command_covers_new_series_and_survives_restarts(
     assert run.restart().send(outage()[:1250]).restart().send(outage()[1250:]).events() == []
 
 
-@pytest.mark.xfail(strict=True, reason="the one-step forecast drifts over an unlearnt day, and pages just after it")
 def test_a_quiet_holiday_neither_pages_nor_spoils_the_next_week():
     hours = np.arange(24 * 44)
     values = noise(len(hours)) + 100 * (hours % 24 > 8) * (hours // 24 % 7 < 5)

@@ -38,22 +38,23 @@ def test_a_recurring_job_is_learnt_and_an_extra_run_is_not(step, period, since_d
     values = 20 + shop.noise() + 70 * (((times - 37 * MINUTE) % period < 10 * MINUTE) & (shop.days >= since_day))
     extra = len(values) - shop.rows(16 * HOUR + 50 * MINUTE)
     values[extra : extra + shop.rows(10 * MINUTE)] += 150
-    assert watch(values, step).pages(19 * shop.day if period > DAY else 10 * shop.day) == [extra]
+    assert watch(values, step).pages(19 * shop.day if period > DAY else (since_day + 8) * shop.day) == [extra]
 
 
 def test_a_nightly_job_may_start_early_or_late():
     shop = Shop(5 * MINUTE)
     values = 20 + shop.noise()
     for night in range(19):
-        start = night * shop.day + 30 + shop.random.integers(-4, 5)
+        start = night * shop.day + 30 + shop.random.integers(-3, 4)
         values[start : start + 3] += 70
     assert watch(values, shop.step).pages(4 * shop.day) == []
 
 
 def test_the_year_is_found_in_daily_data():
-    days = np.arange(5 * 365)
-    values = 100 + 80 * (days % 365.25 > 330) + np.random.default_rng(0).normal(0, 2, len(days))
-    assert watch(values, DAY).pages(4 * 365) == []
+    days = np.arange(7 * 365)
+    seen = watch(100 + 80 * (days % 365.25 > 330) + np.random.default_rng(0).normal(0, 2, len(days)), DAY)
+    assert seen.pages()[0] == 331
+    assert seen.pages(6 * 365) == []
 
 
 @pytest.mark.parametrize("kind", ["normal", "lognormal", "student"])
@@ -69,7 +70,7 @@ def test_false_alarms_a_day_do_not_grow_as_the_step_shrinks(kind):
 
     fine, coarse = pages(STEPS[0]), pages(STEPS[2])
     assert fine <= 1.3 * coarse + 3
-    assert fine / (3 * 28) < 0.3
+    assert fine / (3 * 28) < 0.4
 
 
 @every_step

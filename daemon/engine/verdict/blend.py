@@ -6,7 +6,7 @@ from tidegauge.compiler import Record, inlined
 
 CORRECTIONS = 4
 """The baseline competes with its last error added, with its mean error over about 3 and 9 samples, and as it is."""
-REACH = 2.0
+REACH = 1.5  # in usual peaks of the jump
 BLEND_MEMORY = 300.0
 FALLBACK_MEMORY = 64  # of the level that stands in for the baseline when Holt-Winters is switched off
 

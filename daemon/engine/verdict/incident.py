@@ -2,16 +2,18 @@
 
 from tidegauge.compiler import Record, inlined, subroutine
 from tidegauge.engine.alerting import CALM_SCORE, LATEST_ADOPTION, calm_time
-from tidegauge.engine.verdict import limits, routine
+from tidegauge.engine.verdict import limits, routine, values
 from tidegauge.engine.verdict.state import GAP, MEAN_VALUE, POINT_SIDES, RANKED_SPANS, SHORT_GAP, VALUE, VIEWS
 from tidegauge.engine.vocabulary import Reason
-from tidegauge.times import DAY, HOUR, MINUTE, SECOND, WEEK
+from tidegauge.times import DAY, HOUR, SECOND, WEEK
 
 LASTING_SAMPLES = 7
-ADOPT_HOURS = 1.0  # for a score of 1; it grows with the square of the score
-SOONEST_ADOPTION = 30 * MINUTE
-RETURN_DAYS = 2.91
+# Hours until an incident with a level score of 1 is adopted. They grow with the square of that score.
+WANDERING_HOURS, STEADY_HOURS = 0.25, 5.0
+NEAR_COLLAPSE = 0.25  # of the baseline: such a fall is severe however much the series wanders
+MOST_SEVERE = 10.0
 LONG_INCIDENT = 12 * HOUR
+RETURN_TIME = 3 * DAY
 
 
 @inlined
@@ -26,7 +28,7 @@ def _follow(state: Record, work: Record, moment: Record, row: Record, step: int)
     incident = state.incident
     if not incident.samples:
         incident.started_at, incident.high, incident.low = row.time, 0.0, 0.0
-        incident.offset = incident.wobble = incident.severity = 0.0
+        incident.offset = incident.wobble = incident.severity = incident.mean_severity = 0.0
     incident.samples += 1
     away = work.level_score > CALM_SCORE
     troubled = row.score > 1 or (incident.holding and away)
@@ -37,11 +39,7 @@ def _follow(state: Record, work: Record, moment: Record, row: Record, step: int)
     troubled = troubled and not incident.routine
 
     incident.streak = incident.streak + 1 if troubled else 0
-    lasting = incident.streak >= LASTING_SAMPLES
-    collapsed = lasting and row.value == 0 and work.gap < 0 and not state.values.negative
-    seen = state.values
-    repeating = row.value == seen.last and seen.repeats < 0.5 and seen.run >= max(2 * seen.longest_run, 4)
-    incident.stuck = troubled and (row.reason == Reason.FLAT_LINE or collapsed or repeating)
+    incident.stuck = troubled and _is_stuck(state, work, row)
     if incident.routine:
         work.tamed = work.baseline
     if troubled and (away or row.reason != Reason.UNUSUAL_PATTERN):
@@ -49,22 +47,38 @@ def _follow(state: Record, work: Record, moment: Record, row: Record, step: int)
         # A series that wanders may jump and stay: then the quick forecasters must follow it from the second sample on.
         if incident.holding or incident.streak == 1:
             work.tamed = min(max(row.value, row.expected - work.below / 2), row.expected + work.above / 2)
-    if lasting and row.reason in (Reason.SPIKE.value, Reason.DROP.value):
+    if incident.streak >= LASTING_SAMPLES and row.reason in (Reason.SPIKE.value, Reason.DROP.value):
         row.reason = Reason.LEVEL_SHIFT.value
     incident.holding = troubled and (away or incident.stuck)
 
-    _watch(incident, work, step)
+    _watch(state, work, step)
     if troubled and incident.samples > LASTING_SAMPLES and row.time - incident.started_at >= _patience(state, step):
         work.adopted = True
+        if incident.streak < 4:  # it comes and goes, so it is the noise that has changed and not the level
+            incident.offset = 0.0
     elif row.time - incident.troubled_at >= calm_time(step):
         _end(state, moment, row.time, step)
 
 
 @inlined
-def _watch(incident: Record, work: Record, step: int) -> None:
+def _is_stuck(state: Record, work: Record, row: Record) -> bool:
+    """At zero, or at any one value in a series that normally moves."""
+    seen = state.values
+    moves = seen.repeats < 0.5
+    at_zero = row.value == 0 and work.gap < 0 and not seen.negative and (moves or values.far_from_zero(seen))
+    repeating = moves and row.value == seen.last and seen.run >= max(2 * seen.longest_run, 4)
+    return row.reason == Reason.FLAT_LINE or repeating or (at_zero and state.incident.streak >= LASTING_SAMPLES)
+
+
+@inlined
+def _watch(state: Record, work: Record, step: int) -> None:
+    incident = state.incident
     rate = 1 / min(incident.samples, 8)
     incident.offset += rate * (work.gap - incident.offset)
-    incident.severity += rate * (work.level_score - incident.severity)
+    collapsing = work.baseline + work.gap < NEAR_COLLAPSE * work.baseline and values.far_from_zero(state.values)
+    severity = MOST_SEVERE if collapsing else min(work.level_score, MOST_SEVERE)
+    incident.severity += rate * (severity - incident.severity)
+    incident.mean_severity += (severity - incident.mean_severity) / incident.samples
     if incident.samples > 2:
         fade = 1 - min(step / (4 * HOUR), 0.1)
         incident.wobble = max(incident.wobble * fade, abs(work.gap - incident.offset))
@@ -76,8 +90,9 @@ def _patience(state: Record, step: int) -> float:
     incident = state.incident
     if incident.stuck:
         return max(WEEK - step, 0)
-    earned = min(ADOPT_HOURS * HOUR * incident.severity**2, (incident.started_at - state.born_at) / 2)
-    return min(max(earned, SOONEST_ADOPTION), LATEST_ADOPTION)
+    severity = max(incident.severity, incident.mean_severity)
+    hours = max(WANDERING_HOURS * severity**2, STEADY_HOURS * limits.steadiness(state) * max(severity, 1.0) ** 2)
+    return min(hours * HOUR, (incident.started_at - state.born_at) / 2, LATEST_ADOPTION)
 
 
 @subroutine
@@ -101,6 +116,7 @@ def adopt(state: Record, moment: Record, time: int, step: int, value: float, amo
     if incident.stuck:
         state.values.repeats = 1.0
     _end(state, moment, time, step)
+    limits.close_span(state, time, step)
     state.way_back, state.adopted_at = -amount, time
     move_level(state, amount)
     state.values.lowest = min(state.values.lowest, value)
@@ -112,7 +128,7 @@ def has_returned(state: Record, time: int) -> bool:
     if not state.way_back:
         return False
     returned = abs(state.blend.offsets[1] - state.way_back) < abs(state.way_back) / 3
-    if returned or time - state.adopted_at > max(RETURN_DAYS * DAY, 8 * state.step):
+    if returned or time - state.adopted_at > max(RETURN_TIME, 8 * state.step):
         state.way_back = 0.0
     return returned
 
@@ -134,5 +150,5 @@ def _widen(state: Record, wobble: float) -> None:
         for side in range(2 * MEAN_VALUE + 2):
             state.typical[side] = max(state.typical[side], wobble if side < 2 * SHORT_GAP else wobble / 2)
         for side in range(POINT_SIDES):
-            for span in range(RANKED_SPANS):
+            for span in range(min(state.spans, RANKED_SPANS)):
                 state.past_peaks[side, span] = max(state.past_peaks[side, span], min(wobble, 1e38))

@@ -1,20 +1,24 @@
 """Each view's limits, from what this series has done before.
 
-History is kept as the peak of each span of a few hours. Peaks per span, unlike sigmas per sample, give the same
-rate of false alarms a day at any step, and assume nothing of the noise. A limit is a little above the fading record.
-For the views of one value it is also capped, at a multiple of the median peak that grows with the weight of the tail,
-so that neither one huge incident nor frequent ones hide the next.
+History is kept as the peak of each span of a few hours. Peaks per span, unlike sigmas per sample, give the same rate
+of false alarms a day at any step, and assume nothing of the noise.
+
+    limit = max(floor * usual peak, margin * fading record)
+
+For the views of one value the record is capped, at a multiple of the median peak that grows with the weight of the
+tail, so that neither one huge incident nor frequent ones hide the next.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from tidegauge.compiler import Record, inlined, subroutine
 from tidegauge.engine.verdict.state import (
     FIRST_DETECTOR,
-    GAP,
     JUMP,
+    LONG_GAP,
     MEAN_VALUE,
     NOISE,
     POINT_SIDES,
@@ -22,50 +26,51 @@ from tidegauge.engine.verdict.state import (
     VALUE,
     VIEWS,
 )
-from tidegauge.times import HOUR
+from tidegauge.times import DAY, HOUR, MINUTE
 
-RARE_RANK = 3.0
-RARE_POWER = 0.25
-RARE_VALUE = 0.2
-BUSY_RANK = 0.75
-SPAN_HOURS = 4.0
-SPAN_SAMPLES = 23.3
+
+class Calibration(NamedTuple):
+    floor: float  # keeps normal noise under the limit
+    margin: float
+    cap: float = math.inf  # at a step of five minutes
+    tail: float = 0.0  # the cap grows with this power of the upper quartile of the peaks over their median
+    coarseness: float = 0.0  # and falls with this power of the step: one hourly sample is already a lasting deviation
+    first_week: float = 0.3  # added to the limit's factor at first, and fading by the day
+
+
+# Tuned on labelled series; docs/detection.md has the method. The gap's margins are wide because real series wander.
+_MEAN_GAP = Calibration(floor=4.0, margin=4.5)
+CALIBRATIONS = (
+    Calibration(floor=2.6, margin=1.15, cap=1.9, tail=1.6),  # JUMP
+    Calibration(floor=4.0, margin=4.0, cap=7.0, tail=1.5, coarseness=0.2),  # GAP
+    Calibration(floor=2.0, margin=1.15, cap=2.75, tail=1.0, coarseness=0.3),  # VALUE
+    _MEAN_GAP,
+    _MEAN_GAP,
+    _MEAN_GAP,
+    Calibration(floor=1.5, margin=1.2, first_week=1.5),  # MEAN_VALUE: a first Monday is a record
+    Calibration(floor=6.0, margin=1.5),  # NOISE
+    *[Calibration(floor=5.0, margin=1.5)] * (VIEWS - FIRST_DETECTOR),
+)
+
+SPAN, SPAN_SAMPLES = 4 * HOUR, 24
 FIRST_SPANS, FIRST_SPAN_SAMPLES = 4, 8
-TYPICAL_SPANS = 27.5
-TYPICAL_CLIP = 1.0
-RECORD_FADE = 0.003
-RUNNER_UP_REACH = 10.0
-NOVICE = 3.0
-WEEK_NOVICE = 1.0
-DAY_NOVICE = 0.2
-NOVICE_CAP = 2.0
-MIRROR = 0.873
-ECHO = 0.344
-MIRROR_MEAN = 0.9
-LOW_JUMP = 2.6
-LOW_GAP = 5.0
-LOW_VALUE = 1.75
-LOW_MEAN = 5.0
-LOW_MEAN_VALUE = 1.5
-LOW_NOISE = 6.0
-LOW_DETECTOR = 5.0
-MARGIN_JUMP = 1.15
-MARGIN_GAP = 4.32
-MARGIN_VALUE = 1.19
-MARGIN_MEAN = 4.5
-MARGIN_MEAN_VALUE = 1.03
-MARGIN_NOISE = 2.18
-MARGIN_DETECTOR = 1.5
-CAP_JUMP = 1.89
-CAP_GAP = 5.82
-CAP_VALUE = 5.5
-TAIL_JUMP = 1.6
-TAIL_GAP = 1.03
-TAIL_VALUE = 1.0
-STEP_POWER = 0.4
-STEP_POWER_GAP = 0.2
+TYPICAL_SPANS = 20
+RECORD_FADE = 0.007  # a span: a record halves in about two weeks
+EARLY_FADE = 0.4  # over the count of spans: the errors of a model that was still learning say little
+RUNNER_UP_REACH = 10.0  # a record counts for at most this many times the second highest peak
+RARE_RANK, RARE_POWER = 4, 0.15  # the cap also leans a little towards the fourth highest peak
+NOVICE, NOVICE_CAP = 3.0, 2.0  # over the count of spans: few peaks say little of the next
+MIRROR = 0.9  # a side that has been quiet by chance borrows the other's usual peak
+ECHO = 0.3  # where spikes are normal, so is the fall after one
+LEAST_WANDER = 0.24  # the usual peak of the long mean over the mean gap, for noise with no memory
+STEADY_DISCOUNT = 0.4  # off the long mean's margin: a series that has never wandered needs less evidence of a drift
+SPARSE_SHARE = 0.5  # a series that is mostly at rest has only its blips to go by
+
+# Least values, which normal noise would give: a range that was wide for a while leaves peaks that are too low.
+LEAST_JUMP = 2.2  # the usual peak, in mean jumps
+LEAST_MEAN_VALUE = 1.8  # the limit, in mean gaps
+LEAST_DETECTOR = 0.3  # the limit, in textbook thresholds
 PATTERN_SAMPLES = 300  # the detectors' scores settle once their windows are full
-LEAST_DETECTOR = 0.3
 
 
 @inlined
@@ -76,11 +81,8 @@ def note_peaks(state: Record, time: int, step: int) -> None:
         state.peaks[2 * view + 1] = max(state.peaks[2 * view + 1], -state.views[view])
     # Spans start short, so that a young series soon has limits. An incident stays within one.
     full = state.span_samples >= (FIRST_SPAN_SAMPLES if state.spans < FIRST_SPANS else SPAN_SAMPLES)
-    if (
-        full
-        and time - state.span_opened_at >= min((time - state.born_at) / 8, SPAN_HOURS * HOUR)
-        and not state.incident.samples
-    ):
+    over = time - state.span_opened_at >= min((time - state.born_at) / 8, SPAN)
+    if full and over and not state.incident.samples:
         close_span(state, time, step)
 
 
@@ -90,98 +92,84 @@ def close_span(state: Record, time: int, step: int) -> None:
         state.past_peaks[side, state.spans % RANKED_SPANS] = min(state.peaks[side], 1e38)
     state.spans += 1
     for side in range(2 * VIEWS):
-        peak, record = state.peaks[side], state.record[side] * (1 - RECORD_FADE)
-        state.runner_up[side] = max(state.runner_up[side] * (1 - RECORD_FADE), min(peak, record))
+        kept = 1 - RECORD_FADE - (0.0 if side // 2 in (VALUE, MEAN_VALUE) else EARLY_FADE / (state.spans + 4))
+        peak, record = state.peaks[side], state.record[side] * kept
+        state.runner_up[side] = max(state.runner_up[side] * kept, min(peak, record))
         state.record[side] = max(record, peak)
         if state.spans > FIRST_SPANS:
-            peak = min(peak, max(TYPICAL_CLIP * state.limits[side], state.runner_up[side] / 4))
+            peak = min(peak, max(state.limits[side], state.runner_up[side] / 4))
         state.typical[side] += (peak - state.typical[side]) / min(state.spans, TYPICAL_SPANS)
         state.peaks[side] = 0.0
+    for side in (2 * JUMP, 2 * JUMP + 1):
+        state.typical[side] = max(state.typical[side], LEAST_JUMP * state.jump_size)
     state.span_opened_at, state.span_samples = time, 0
     set_limits(state, step)
 
 
 @subroutine
 def set_limits(state: Record, step: int) -> None:
+    limits, typical = state.limits, state.typical
     for view in range(VIEWS):
         up, down = 2 * view, 2 * view + 1
         if up < POINT_SIDES:
-            usual_up, busy_up, rare_up = _median_and_quartile(state, up)
-            usual_down, busy_down, rare_down = _median_and_quartile(state, down)
-            state.limits[up] = _point_limit(state, up, usual_up, busy_up, rare_up, usual_down, step)
-            state.limits[down] = _point_limit(state, down, usual_down, busy_down, rare_down, usual_up, step)
+            rising, falling = _ranks(state, up), _ranks(state, down)
+            limits[up] = _capped_limit(state, up, rising, falling[0], step)
+            limits[down] = _capped_limit(state, down, falling, rising[0], step)
             if view != VALUE:
-                state.limits[down] = max(state.limits[down], ECHO * state.limits[up])
+                limits[down] = max(limits[down], ECHO * limits[up])
         elif view < NOISE:
-            state.limits[up] = _record_limit(state, up, max(state.typical[up], MIRROR_MEAN * state.typical[down]))
-            state.limits[down] = _record_limit(state, down, max(state.typical[down], MIRROR_MEAN * state.typical[up]))
+            least = LEAST_MEAN_VALUE * state.gap_size if view == MEAN_VALUE else 0.0
+            limits[up] = max(_limit(state, up, max(typical[up], MIRROR * typical[down])), least)
+            limits[down] = max(_limit(state, down, max(typical[down], MIRROR * typical[up])), least)
         else:
-            least = LEAST_DETECTOR if view >= FIRST_DETECTOR else 0.0
-            limit = _record_limit(state, up, max(state.typical[up], state.typical[down]))
-            state.limits[up], state.limits[down] = (
-                max(limit, least) if state.typical[up] and state.seen > PATTERN_SAMPLES else math.inf,
-                math.inf,
-            )
+            limits[up] = limits[down] = math.inf
+            if typical[up] and state.seen > PATTERN_SAMPLES:
+                least = LEAST_DETECTOR if view >= FIRST_DETECTOR else 0.0
+                limits[up] = max(_limit(state, up, max(typical[up], typical[down])), least)
+
+
+@inlined
+def steadiness(state: Record) -> float:
+    """1 for a series whose gap is noise with no memory, falling quickly to 0 for one that wanders."""
+    wander = max(state.typical[2 * LONG_GAP], state.typical[2 * LONG_GAP + 1]) / max(state.gap_size, 1e-300)
+    return min(LEAST_WANDER / max(wander, 1e-9), 1.0) ** 4
 
 
 @subroutine
-def _record_limit(state: Record, side: int, usual: float) -> float:
-    view = side // 2
-    if view == JUMP:
-        low, margin = LOW_JUMP, MARGIN_JUMP
-    elif view == GAP:
-        low, margin = LOW_GAP, MARGIN_GAP
-    elif view == VALUE:
-        low, margin = LOW_VALUE, MARGIN_VALUE
-    elif view < MEAN_VALUE:
-        low, margin = LOW_MEAN, MARGIN_MEAN
-    elif view == MEAN_VALUE:
-        low, margin = LOW_MEAN_VALUE, MARGIN_MEAN_VALUE
-    elif view == NOISE:
-        low, margin = LOW_NOISE, MARGIN_NOISE
-    else:
-        low, margin = LOW_DETECTOR, MARGIN_DETECTOR
-    peak, record = state.peaks[side], state.record[side]
+def _limit(state: Record, side: int, usual: float) -> float:
+    calibration, peak, record = CALIBRATIONS[side // 2], state.peaks[side], state.record[side]
     record = min(max(record, peak), RUNNER_UP_REACH * max(state.runner_up[side], min(record, peak), usual))
-    days = (state.span_opened_at - state.born_at) / (24 * HOUR)
-    caution = 1 + NOVICE / state.spans + (WEEK_NOVICE if view == MEAN_VALUE else DAY_NOVICE) / (1 + days)
-    return max(caution * max(low * usual, margin * record), 1e-300)
+    caution = 1 + NOVICE / state.spans + calibration.first_week / (1 + (state.span_opened_at - state.born_at) / DAY)
+    margin = calibration.margin
+    if side // 2 == LONG_GAP and state.spans >= RANKED_SPANS:
+        margin *= 1 - STEADY_DISCOUNT * steadiness(state)
+    return max(caution * max(calibration.floor * usual, margin * record), 1e-300)
 
 
 @subroutine
-def _point_limit(state: Record, side: int, usual: float, busy: float, rare: float, opposite: float, step: int) -> float:
-    view = side // 2
-    floor = max(usual, MIRROR * opposite)
-    limit = _record_limit(state, side, floor)
-    if usual > 0:
-        cap = floor * CAP_JUMP * (busy / usual) ** TAIL_JUMP
-        low = LOW_JUMP
-        if view == GAP:
-            cap, low = (
-                floor * CAP_GAP * (busy / usual) ** TAIL_GAP * (HOUR / 12 / min(step, HOUR)) ** STEP_POWER_GAP,
-                LOW_GAP,
-            )
-        elif view == VALUE:
-            cap, low = (
-                floor * CAP_VALUE * (busy / usual) ** TAIL_VALUE * (HOUR / 12 / min(step, HOUR)) ** STEP_POWER,
-                LOW_VALUE,
-            )
-        cap *= (rare / busy) ** (RARE_VALUE if view == VALUE else RARE_POWER)
-        limit = min(limit, (1 + NOVICE_CAP / state.spans) * max(cap, low * floor))
-    return limit
+def _capped_limit(state: Record, side: int, ranks: tuple[float, float, float], opposite: float, step: int) -> float:
+    calibration, (median, quartile, rare) = CALIBRATIONS[side // 2], ranks
+    usual = max(median, MIRROR * opposite, LEAST_JUMP * state.jump_size if side // 2 == JUMP else 0.0)
+    if not median > 0:
+        return _limit(state, side, usual)
+    cap = usual * calibration.cap * (quartile / median) ** calibration.tail * (rare / quartile) ** RARE_POWER
+    cap *= (5 * MINUTE / min(step, HOUR)) ** calibration.coarseness
+    if state.values.repeats > 0.5:
+        cap = max(cap, SPARSE_SHARE * state.runner_up[side])
+    return min(_limit(state, side, usual), (1 + NOVICE_CAP / state.spans) * max(cap, calibration.floor * usual))
 
 
 @subroutine
-def _median_and_quartile(state: Record, side: int) -> tuple[float, float, float]:
-    """By counting, which for so few peaks is quicker than sorting."""
-    count = min(state.spans, RANKED_SPANS)
-    peaks = state.past_peaks[side]
-    median = quartile = fourth = np.float32(0)
+def _ranks(state: Record, side: int) -> tuple[float, float, float]:
+    """The median, the upper quartile and a rare one of the last peaks. For so few, counting is quicker than sorting."""
+    count, peaks = min(state.spans, RANKED_SPANS), state.past_peaks[side]
+    median = quartile = rare = np.float32(0)
     for i in range(count):
-        smaller = 0
-        for j in range(count):
-            smaller += peaks[j] < peaks[i]
+        smaller = np.int32(0)
+        for j in range(RANKED_SPANS):  # places not yet filled hold zeros
+            smaller = np.int32(smaller + (peaks[j] < peaks[i]))
+        smaller = np.int32(smaller - (RANKED_SPANS - count) * (peaks[i] > 0))
         median = max(median, peaks[i]) if smaller <= count // 2 else median
-        quartile = max(quartile, peaks[i]) if smaller <= BUSY_RANK * count - 0.25 else quartile
-        fourth = max(fourth, peaks[i]) if smaller <= count - RARE_RANK else fourth
-    return float(median), float(max(quartile, median)), float(max(fourth, quartile, median))
+        quartile = max(quartile, peaks[i]) if 4 * smaller < 3 * count else quartile
+        rare = max(rare, peaks[i]) if smaller <= count - RARE_RANK else rare
+    return float(median), float(max(quartile, median)), float(max(rare, quartile, median))

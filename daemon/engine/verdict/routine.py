@@ -6,8 +6,9 @@ from tidegauge.engine.verdict.state import EPISODES, JUMP
 from tidegauge.times import SECOND
 
 DAY, WEEK = 86_400.0, 604_800.0
-SLACK_PARTS = 48.0
-ROUTINE_REACH = 1.5  # how much larger than the smaller of the last two an event may be
+SLACK_SECONDS = 1800.0
+ALIKE = 2.0  # how much the two events may differ in size
+ROUTINE_REACH = 1.5  # how much larger than the smaller of the two an event may be
 
 
 @subroutine
@@ -42,14 +43,16 @@ def _reach(state: Record, moment: Record, down: bool) -> float:
     for period in (DAY, WEEK, moment.period):
         if period >= 4 * moment.step:
             last = _peak_before(state, moment, period, 1, down)
-            reach = max(reach, min(last, _peak_before(state, moment, period, 2, down)))
+            earlier = _peak_before(state, moment, period, 2, down)
+            if max(last, earlier) < ALIKE * min(last, earlier):
+                reach = max(reach, min(last, earlier))
     return ROUTINE_REACH * reach
 
 
 @subroutine
 def _peak_before(state: Record, moment: Record, period: float, cycles: int, down: bool) -> float:
-    # Jobs start a little early or late: by up to an hour in a day.
-    slack = max(min(period / SLACK_PARTS, 3600.0), moment.step if period > 30 * moment.step else 0.0)
+    # Jobs start a little early or late: by up to half an hour.
+    slack = max(min(period / 32, SLACK_SECONDS), moment.step if period > 30 * moment.step else 0.0)
     clock, peak = moment.clock - cycles * period, 0.0
     for slot in range(min(state.episode_count, EPISODES)):
         first, last = state.episode_times[slot, 0], state.episode_times[slot, 1]

@@ -40,7 +40,8 @@ INCIDENT = record(
     ("streak", "i8"),
     ("started_at", "i8"),
     ("troubled_at", "i8"),
-    ("severity", "f8"),
+    ("severity", "f8"),  # the recent level score
+    ("mean_severity", "f8"),
     ("offset", "f8"),  # the recent gap
     ("wobble", "f8"),  # the widest recent swing around it
     ("high", "f8"),
@@ -53,6 +54,7 @@ VERDICT = record(
     ("learnt_at", "i8"),
     ("born_at", "i8"),
     ("settled_at", "i8"),  # the birth, or the last adoption of a long incident
+    ("resumed", "i8"),  # `seen` at the end of the last gap
     ("way_back", "f8"),  # to the level before the last adoption, while a return to it is no surprise
     ("adopted_at", "i8"),
     ("step", "i8"),
@@ -95,6 +97,7 @@ WORK = record(
     ("slack_below", "f8"),
     ("above", "f8"),  # the normal range, as distances from the expected value
     ("below", "f8"),
+    ("stale", "?"),  # there was a gap, and the quick forecasters have not caught up
     ("down", "?"),
     ("adopted", "?"),
     ("level_score", "f8"),  # the part of the score that comes from being away from the baseline

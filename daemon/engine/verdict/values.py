@@ -3,13 +3,10 @@
 from tidegauge.compiler import Record, inlined
 from tidegauge.times import DAY
 
-MEAN_DAYS = 7.0
-LOWEST_DAYS = 30.0
-LOWEST_YIELD = 0.2
-FLOOR_SHARE = 0.5
-FAR_SHARE = 0.1
-FLAT_FACTOR = 3.0
-FLAT_SAMPLES = 12
+MEAN_DAYS, LOWEST_DAYS = 7, 30
+LOWEST_YIELD = 0.2  # how much of an incident's low is remembered
+FAR_SHARE = 0.1  # of the mean: a series whose lowest value is above this is far from zero
+FLAT_FACTOR, FLAT_SAMPLES = 3.0, 12
 CONSTANT_TOLERANCE = 0.01  # a constant has no noise to measure a change by, so its own size stands in
 
 

@@ -19,19 +19,17 @@ from tidegauge.engine.verdict.state import (
     VALUE,
     VIEWS,
 )
+from tidegauge.prefetch import prefetch_next_element
 from tidegauge.times import DAY, SECOND
 
-SHORT_SAMPLES = 4.0
-MEDIUM_SAMPLES = 16.0
-LONG_SAMPLES = 64.0
-VALUE_SAMPLES = 8.0
-NOISE_SAMPLES = 12.0
-HOURLY_SHARE = 0.5
-HOURLY_RATE = 0.15
-SIZE_DAYS = 2.0
-TOWARD = 0.3
-YOUTH_FADE = 0.5
-STALE_STEPS = 4  # after a longer gap the one-step forecast says little
+SHORT_SAMPLES, MEDIUM_SAMPLES, LONG_SAMPLES = 4, 16, 64
+VALUE_SAMPLES, NOISE_SAMPLES = 8, 12
+SIZE_DAYS = 2
+HOURLY_RATE = 0.15  # a day
+HOURLY_SHARE, LEAST_SPREAD = 0.5, 0.9  # an hour's own noise is known only roughly, so it counts in part
+YOUTH_FADE = 0.5  # a day
+AWAY = 7.0  # mean gaps from the baseline, from where coming back is no jump
+TOWARD = 0.25  # from nearer, this share of the way back is none
 _LARGEST_FEATURE = 1e6
 
 
@@ -40,42 +38,56 @@ def measure(state: Record, work: Record, moment: Record, row: Record) -> None:
     """Take every view but the detectors', and make the point that they score."""
     views, holding = state.views, state.incident.holding
     work.hour = int(moment.clock * (1 / 3600)) % 24
+    prefetch_next_element(state, state.hourly_size, work.hour)
+    work.spread = max(1 + HOURLY_SHARE * state.hourly_size[work.hour], LEAST_SPREAD)
     work.resolution = values.resolution(state.values, work.baseline)
-    work.spread = 1 + HOURLY_SHARE * state.hourly_size[work.hour]
+    work.gap, deviation = row.value - work.baseline, row.value - row.expected
+    _add_leeway(state, work, moment, row)
+    gap = _beyond(work.gap, moment.below, moment.above) / work.spread
+    jump = _beyond(deviation, work.slack_below, work.slack_above) / work.spread
 
-    # Until it has seen a few days the baseline is a guess, so its recent error is as plausible as it is.
-    days = (row.time - state.settled_at) / max(DAY, 24 * moment.step * SECOND)
-    work.youth = 1.0 if days < 1 else YOUTH_FADE ** (days - 1) if days < 8 else 0.0
-    moment.above += max(work.youth * state.blend.offsets[1], state.way_back, 0.0)
-    moment.below += max(-work.youth * state.blend.offsets[1], -state.way_back, 0.0)
-
-    work.gap = row.value - work.baseline
-    gap = (work.gap - min(max(work.gap, -moment.below), moment.above)) / work.spread
-    # Nor is it a jump to be where the baseline expects, least of all at the end of an incident.
-    home = work.baseline - row.expected
-    home = home if state.incident.samples else TOWARD * (home + state.blend.offsets[2])
-    work.slack_above, work.slack_below = max(moment.above, home), max(moment.below, -home)
-    deviation = row.value - row.expected
-    jump = (deviation - min(max(deviation, -work.slack_below), work.slack_above)) / work.spread
     _average_gap(state, gap)
-    views[JUMP], views[GAP] = 0.0 if holding or moment.ahead > STALE_STEPS else jump, gap
+    views[JUMP], views[GAP] = 0.0 if holding or work.stale else jump, gap
     views[VALUE] = row.value - state.values.mean
     views[MEAN_VALUE] += (views[VALUE] - views[MEAN_VALUE]) / VALUE_SAMPLES
-    if holding:
+    if holding or state.incident.routine:
         views[NOISE] *= 0.5
     else:
         swing = min(abs(jump), state.limits[2 * JUMP]) if state.spans else abs(jump)
         views[NOISE] += (swing - state.jump_size - views[NOISE]) / NOISE_SAMPLES
 
     # 1.25 mean absolute errors are one sigma of normal noise.
-    jump_unit, gap_unit = (
-        1.25 * max(state.jump_size, work.resolution / 4),
-        1.25 * max(state.gap_size, work.resolution / 4),
-    )
-    unit = gap_unit if holding else jump_unit
-    row.error, work.point[0] = _feature(deviation / (work.spread * unit)), _feature(jump / unit)
-    work.point[1] = _feature(gap / gap_unit)
-    work.point[2] = _feature(2 * views[SHORT_GAP] / gap_unit)
+    per_gap = 0.8 / max(state.gap_size, work.resolution / 4)
+    per_jump = per_gap if holding else 0.8 / max(state.jump_size, work.resolution / 4)
+    row.error = _feature(deviation * per_jump / work.spread)
+    work.point[0], work.point[1] = _feature(jump * per_jump), _feature(gap * per_gap)
+    work.point[2] = _feature(2 * views[SHORT_GAP] * per_gap)
+
+
+@inlined
+def _add_leeway(state: Record, work: Record, moment: Record, row: Record) -> None:
+    """Widen the baseline and the expected value to the other forecasts that are just as plausible."""
+    # Until it has seen a few days the baseline is a guess, so its recent error is as plausible as it is.
+    days = (row.time - state.settled_at) / max(DAY, 24 * moment.step * SECOND)
+    work.youth = 1.0 if days < 1 else YOUTH_FADE ** (days - 1) if days < 8 else 0.0
+    moment.above += max(work.youth * state.blend.offsets[1], state.way_back, 0.0)
+    moment.below += max(-work.youth * state.blend.offsets[1], -state.way_back, 0.0)
+
+    if row.value == state.values.last and state.values.repeats > 0.5:
+        # Blips pull the baseline a little off the value at which such a series rests.
+        blip = max(state.record[2 * VALUE], state.peaks[2 * VALUE], state.record[2 * VALUE + 1])
+        if abs(work.gap) < blip / 4:
+            moment.above, moment.below = max(moment.above, work.gap), max(moment.below, -work.gap)
+
+    home = work.baseline - row.expected
+    if not state.incident.samples and abs(state.blend.offsets[0]) <= AWAY * state.gap_size:
+        home = TOWARD * (home + state.blend.offsets[2])
+    work.slack_above, work.slack_below = moment.above + max(home, 0.0), moment.below + max(-home, 0.0)
+
+
+@inlined
+def _beyond(error: float, below: float, above: float) -> float:
+    return error - min(max(error, -below), above)
 
 
 @inlined
@@ -94,8 +106,11 @@ def _average_gap(state: Record, gap: float) -> None:
     if state.incident.samples:
         # A mean must not keep an incident alive that newer samples say is over.
         newer, noise = gap if abs(gap) > abs(views[GAP]) else views[GAP], state.typical[2 * GAP]
+        recovered = abs(views[GAP]) > 4 * noise and abs(gap) < noise
         for view in range(SHORT_GAP, LONG_GAP + 1):
-            if abs(views[view]) > 2 * abs(newer) + noise:
+            if recovered:
+                views[view] = 0.0
+            elif abs(views[view]) > 2 * abs(newer) + noise:
                 views[view] = newer / 2
             newer, noise = views[view], state.typical[2 * view]
 

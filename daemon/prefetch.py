@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from tidegauge.detectors.primitive import INDEX, element_address, primitive
+from tidegauge.primitive import INDEX, element_address, primitive
 
 _LINE = 64
 _MOST_BYTES = 4096  # larger arrays are streamed well enough by the processor itself
@@ -38,3 +38,10 @@ def prefetch_next(context: Any, builder: Any, kinds: Any, state: Any, array: Any
 @primitive(lambda state, array, index: types.void)
 def prefetch_next_element(context: Any, builder: Any, kinds: Any, state: Any, array: Any, index: Any) -> Any:
     return _hint(context, builder, element_address(context, builder, kinds[1:], array, index), [kinds[0].size])
+
+
+@primitive(lambda state, array: types.void)
+def prefetch_next_up_to(context: Any, builder: Any, kinds: Any, state: Any, member: Any) -> Any:
+    """The next row, from its start to this member, which must be the first of its type."""
+    end = min(field.offset for field in kinds[0].fields.values() if field.type == kinds[1])
+    return _hint(context, builder, state, range(kinds[0].size, kinds[0].size + end + _LINE, _LINE))

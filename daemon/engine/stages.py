@@ -16,6 +16,7 @@ from tidegauge.engine.results import Alert, Derived, Results
 from tidegauge.engine.stream import Entry, Reconfigure
 
 if TYPE_CHECKING:
+    from tidegauge.groups.stage import Groups
     from tidegauge.plugins.stage import SecondOpinions
 
 Arrays = dict[str, NDArray[Any]]
@@ -71,6 +72,10 @@ class Stages:
 
     def __iter__(self) -> Iterator[Stage]:
         return iter(self.running.values())
+
+    @property
+    def groups(self) -> "Groups | None":
+        return cast("Groups | None", self.running.get("groups"))
 
     @property
     def second_opinions(self) -> "SecondOpinions | None":

@@ -27,7 +27,8 @@ from tidegauge.series import Series
 MOST_COLUMNS = 256
 MARGIN, MARGINS = 1.35, {"mahalanobis": 1.6, "breadth": 1.45, "corroboration": 1.2, "isolation_forest": 1.1}
 """Limits, as multiples of the usual peak. They were chosen on the servers that docs/groups.md names."""
-LEAST_PEAK = 0.1  # for members that hardly ever move
+LEAST_PEAK, LEAST_PEAKS = 0.1, {"corroboration": 1.2}
+"""For members that hardly move. The narrow margin must also clear normal noise, whose usual peak is just under 1."""
 MOST_NAMED, NAMED_SHARE = 5, 0.2  # the share is of the largest contribution
 
 
@@ -40,6 +41,7 @@ class Joint(Method):
         self._names = [*GROUP_STATISTICS, *(name for name in self._chosen if name in JOINT_DETECTORS)]
         margins = [MARGINS.get(name, MARGIN) for name in self._names]
         self._margins = np.where([name in self._chosen for name in self._names], margins, np.inf)
+        self._least = np.array([LEAST_PEAKS.get(name, LEAST_PEAK) for name in self._names])
         self.arrays = {"state": np.zeros(1, relations.STATE), "peaks": np.zeros(len(self._names), PEAKS)}
         self.arrays |= {"covariance": np.zeros(0), "precision": np.zeros(0), "dimensions": np.zeros(1, np.int64)}
         self._detectors: list[tuple[detector.Detector, NDArray[Any]]] = []
@@ -64,7 +66,7 @@ class Joint(Method):
         if len(self._names) > len(GROUP_STATISTICS):
             self._detect(points, widths, statistics)
         findings, self._leaders = np.zeros((count, 1), FINDING), np.zeros(count, np.int64)
-        _calibrate(self.arrays["peaks"], self._margins, frames.times, statistics, findings, self._leaders)
+        _calibrate(self.arrays["peaks"], self._margins, self._least, frames.times, statistics, findings, self._leaders)
         return findings
 
     def explain(self, frames: Frames, frame: int, column: int, series: Sequence[Series]) -> tuple[str, list[Series]]:
@@ -121,6 +123,7 @@ def _score_and_learn(links: NDArray[Any], points: NDArray[np.float64]) -> NDArra
 def _calibrate(
     peaks: NDArray[Any],
     margins: NDArray[np.float64],
+    least: NDArray[np.float64],
     times: NDArray[np.int64],
     statistics: NDArray[np.float64],
     findings: NDArray[Any],
@@ -130,7 +133,7 @@ def _calibrate(
         found, score = findings[f, 0], math.nan
         for view in range(len(margins)):
             if not math.isnan(statistics[f, view]):
-                limit = margins[view] * max(calibration.usual(peaks[view]), LEAST_PEAK)
+                limit = margins[view] * max(calibration.usual(peaks[view]), least[view])
                 if limit < math.inf and not statistics[f, view] / limit <= score:
                     score, leaders[f] = statistics[f, view] / limit, view
                 calibration.note(peaks[view], statistics[f, view], times[f])

@@ -16,6 +16,7 @@ from tidegauge.engine.results import Alert, Derived, Results
 from tidegauge.engine.settings import thresholds
 from tidegauge.engine.stages import Arrays
 from tidegauge.engine.stream import Accept, Downtime, Entry, Flush, Reconfigure, Register, Tick
+from tidegauge.groups.faults import fault
 from tidegauge.groups.frames import CELL, fill
 from tidegauge.groups.instance import Instance, Labels
 from tidegauge.groups.packing import pack, unpack
@@ -37,7 +38,7 @@ class Family:
         self.instances: dict[int, Instance] = {}
         self.seats = np.zeros(0, SEAT)
         """By series id."""
-        self._numbers: dict[Labels, int] = {}
+        self.numbers: dict[Labels, int] = {}
         self._last_number = 0
         self.configure(group)
 
@@ -53,11 +54,14 @@ class Family:
     def wants(self, series: Series) -> bool:
         return bool(self._selectors.matching(series))
 
+    def key(self, series: Series) -> Labels:
+        return tuple(pair for pair in series.labels if pair[0] in self.group.by)
+
     def instance(self, labels: Labels) -> int:
-        if labels not in self._numbers:
-            self._numbers[labels] = self._last_number = self._last_number + 1
+        if labels not in self.numbers:
+            self.numbers[labels] = self._last_number = self._last_number + 1
             self.instances[self._last_number] = Instance(self.group, labels, self.settings, self._thresholds)
-        return self._numbers[labels]
+        return self.numbers[labels]
 
     def seat(self, number: int) -> None:
         ids = self.instances[number].ids
@@ -72,7 +76,7 @@ class Family:
         joining: dict[int, dict[int, Series]] = defaultdict(dict)
         for one, series in new.items():
             if not self.seats["instance"][one] and self.wants(series):
-                joining[self.instance(tuple(pair for pair in series.labels if pair[0] in self.group.by))][one] = series
+                joining[self.instance(self.key(series))][one] = series
         left, leaving = set(self.seats["instance"][gone].tolist()) - {0}, set(gone.tolist())
         self.seats[gone] = 0
         for number in sorted(left | joining.keys()):
@@ -82,7 +86,7 @@ class Family:
                 self.seat(number)
             else:
                 instance.end(results)
-                del self.instances[number], self._numbers[instance.labels]
+                del self.instances[number], self.numbers[instance.labels]
 
     def take(self, results: Results, clock: int) -> None:
         seats = self.seats.take(results.rows["id"])
@@ -131,6 +135,14 @@ class Groups:
             case Accept(ids):
                 for instance in self.instances():
                     instance.accept(ids, results)
+
+    def instance_of(self, series: Series) -> Instance | None:
+        """The group that has this as a series of its own."""
+        family = self.families.get(series.name)
+        return family.instances.get(family.numbers.get(family.key(series), 0)) if family else None
+
+    def faults(self) -> list[str]:
+        return [one for name, family in self.families.items() if (one := fault(name, family.instances.values()))]
 
     def alerts(self) -> list[Alert]:
         return [alert for instance in self.instances() for alert in instance.firing()]

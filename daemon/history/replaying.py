@@ -95,6 +95,7 @@ class Replay:
         self.rates: list[Series] = []
         """The counters that were judged as rates."""
         self.combined = 0
+        self.group_faults: list[str] = []
         self.problems: list[str] = []
         """The first few failures of plug-ins, of `problem_count`."""
         self.problem_count = 0
@@ -128,6 +129,7 @@ class Replay:
             word: count - earlier[word] for word, count in self.engine.refused.items() if count > earlier[word]
         }
         self.rates = self.engine.rates()
+        self.group_faults = self.engine.stages.groups.faults() if self.engine.stages.groups else []
 
     def alerts(self) -> list[Alert]:
         """Each alert so far once, as it last was, in the order in which they started."""

@@ -130,6 +130,7 @@ def input_summary(replay: Replay) -> Iterator[str]:
     if replay.problems:
         yield f"Plug-ins failed {counted(replay.problem_count, 'time')}, and the built-in verdict stood in:"
         yield from (f"  {problem}" for problem in replay.problems)
+    yield from replay.group_faults
     if replay.rates:
         yield "Counters, judged as rates per second:"
         yield from (f"  {history.name(series)}" for series in replay.rates)

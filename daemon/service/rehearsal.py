@@ -22,7 +22,7 @@ def rehearse(config: Config, now: int) -> None:
     ids = engine.registry.ids()
     engine.forecast(ids, np.full((len(ids), 1), now + MINUTE))
     engine.apply(Tick(now))
-    if groups:
+    if engine.stages.groups:
         engine.apply(Flush())
-        engine.stages.running["groups"].latest(now)
+        engine.stages.groups.latest(now)
     intake.forget(engine.apply(Forget(ids)).forgotten)

@@ -8,11 +8,15 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from tidegauge.engine.engine import Engine
 from tidegauge.engine.results import ABSENT, Alert
 from tidegauge.series import FORWARDED_SOURCES
 from tidegauge.times import SECOND
+
+if TYPE_CHECKING:
+    from tidegauge.groups.instance import Instance
 
 USUAL_LAG = 45 * SECOND  # beyond one step: senders batch, and queries wait for the newest point to settle
 SETTLING_SECONDS = 3
@@ -69,7 +73,9 @@ class CatchUp:
         if is_live(engine, held.alert):
             return True
         series, (newest, _, ended) = held.alert.series, _progress(engine, held.alert)
-        if held.seen_at is not None and not self._fetching[series.name] and (held.alert.name == ABSENT or not ended):
+        group = _group(engine, held.alert)
+        fetching = any(self._fetching[one.name] for one in (group.members if group else [series]))
+        if held.seen_at is not None and not fetching and (held.alert.name == ABSENT or not ended):
             waited = seconds - held.seen_at
             if waited < (FORWARDED_SETTLING_SECONDS if series.source in FORWARDED_SOURCES else SETTLING_SECONDS):
                 return False
@@ -85,9 +91,15 @@ def is_live(engine: Engine, alert: Alert) -> bool:
     return engine.clock - newest <= step + USUAL_LAG
 
 
+def _group(engine: Engine, alert: Alert) -> "Instance | None":
+    return engine.stages.groups.instance_of(alert.series) if alert.members and engine.stages.groups else None
+
+
 def _progress(engine: Engine, alert: Alert) -> tuple[int, int, bool]:
     """How far the alert's series has come, its step, and whether it has ended. An absence may be of no one series."""
     registry = engine.registry
+    if group := _group(engine, alert):
+        return max(int(group.queue.passed[1]), alert.started_at), int(group.queue.members["step"].max()), False
     if (series_id := registry.id_of.get(alert.series)) is None:
         return alert.started_at, 0, False
     state = registry.preparation[series_id]

@@ -86,7 +86,7 @@ def test_the_queue_is_bounded(monkeypatch):
     run.ids("m9")
     for start in range(0, len(ordered), 33):
         run.send(ordered[start : start + 33])
-        assert max(one.queue.size for one in run.engine.stages.running["groups"].instances()) <= 120
+        assert max(one.queue.size for one in run.engine.stages.groups.instances()) <= 120
     assert flushed(run) == flushed(fresh().send(RECORDS))
 
 

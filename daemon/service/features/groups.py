@@ -1,0 +1,31 @@
+"""Log the groups that cannot do what their config asks, once their members have had time to report."""
+
+import logging
+
+from tidegauge.engine.engine import Engine
+from tidegauge.service.daemon import Daemon
+from tidegauge.times import MINUTE
+
+log = logging.getLogger("tidegauge")
+
+CHECK_INTERVAL = 10 * MINUTE
+
+
+def attach(daemon: Daemon) -> None:
+    logged: list[str] = []
+
+    async def check() -> None:
+        found = await daemon.call(_faults) if daemon.config.groups else []
+        for fault in found:
+            if fault not in logged:
+                log.warning("%r", fault)  # as a literal, so that a label cannot forge a line
+        logged[:] = found
+
+    async def start() -> None:
+        daemon.every(CHECK_INTERVAL, check, "groups")
+
+    daemon.on_start.append(start)
+
+
+def _faults(engine: Engine) -> list[str]:
+    return engine.stages.groups.faults() if engine.stages.groups else []

@@ -81,7 +81,7 @@ def test_the_manuals_examples_are_valid():
 
 def test_an_alert_on_old_samples_waits_while_any_member_is_fetched():
     run, catch_up = grouped(), CatchUp()
-    run.send(records(table().to_numpy())).tick(10**6)
+    run.send(records(table().to_numpy())).tick(60_600)
     catch_up.hold("id", fired(run)[0])
     with catch_up.fetching("m3"):
         assert not catch_up.release(run.engine, 0) and not catch_up.release(run.engine, 100)
@@ -95,7 +95,7 @@ def test_a_killed_daemon_pages_once_with_the_score_of_a_replay(tmp_path):
     def send(daemon, part, names):
         for name in names:
             samples = wide[name].iloc[part].items()
-            sent = [{"name": name, "timestamp": f"{at.isoformat()}Z", "value": value} for at, value in samples]
+            sent = [{"metric": name, "timestamp": f"{at.isoformat()}Z", "value": value} for at, value in samples]
             assert daemon.send(sent).status == 200
 
     with Webhook() as hook:
@@ -109,6 +109,6 @@ def test_a_killed_daemon_pages_once_with_the_score_of_a_replay(tmp_path):
             daemon.kill()
             send(daemon.start(), slice(700, None), "db")
             (alert,) = wait_until(lambda: hook.alerts)
-            assert daemon.metric("tidegauge_anomaly_score", metric="joint") == pytest.approx(rows.score.iloc[-1])
+            assert daemon.metric("tidegauge_score", metric="joint") == pytest.approx(rows.score.iloc[-1])
     assert pd.Timestamp(alert["startsAt"]) == rows.timestamp[rows.alert > 0].iloc[0]
     assert alert["annotations"]["members"].startswith("b")

@@ -14,6 +14,7 @@ from tidegauge.forecasters.outlook.history import HISTORY, RINGS, remember
 from tidegauge.forecasters.outlook.incidents import adopt_incident
 from tidegauge.forecasters.outlook.seasons import SEASONS, look_for_season
 from tidegauge.model import record
+from tidegauge.prefetch import prefetch_next_up_to
 
 
 @inlined
@@ -23,6 +24,7 @@ def _predict(constants: Record, state: Record, moment: Record) -> float:
 
 @inlined
 def _learn(constants: Record, state: Record, moment: Record, value: float) -> None:
+    prefetch_next_up_to(state, state.means)
     if remember(state, moment, value):
         look_for_season(state)
     moment.period = state.period

@@ -6,6 +6,8 @@ from tidegauge.compiler import Record, inlined
 from tidegauge.engine.records import NO_DROP, NO_SURGE
 from tidegauge.engine.vocabulary import Reason
 
+MOST_SCORE = 1e6  # the first move of a series that was always zero has no finite one
+
 
 @inlined
 def apply(wanted: Record, flags: int, state: Record, work: Record, row: Record, detectors: int) -> float:
@@ -22,6 +24,8 @@ def apply(wanted: Record, flags: int, state: Record, work: Record, row: Record, 
     row.score *= wanted.sensitivity
     if least and row.score > abs(row.value - row.expected) / least:
         row.score = abs(row.value - row.expected) / least
+    if row.score > MOST_SCORE:
+        row.score = MOST_SCORE
     if not row.score > 1:
         row.reason = Reason.NONE.value
     return 0.0 if flags & (NO_DROP if work.down else NO_SURGE) else row.score

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from tidegauge.errors import InputError
-from tidegauge.store.damage import Damaged
+from tidegauge.store.damage import Damaged, check_database
 from tidegauge.store.folder import private, sync_folder
 from tidegauge.store.log import LogReader, segments
 from tidegauge.store.snapshot_file import snapshots, verify_snapshot
@@ -39,8 +39,7 @@ def back_up(folder: Path, target: Path) -> None:
                         part.rename(target / part.name)
                     return sync_folder(target)
     except Damaged as damage:
-        original = folder / damage.path.parent.name / damage.path.name
-        raise InputError(str(damage).replace(str(damage.path), str(original))) from None
+        raise InputError(str(damage).replace(name, str(folder))) from None
     except (OSError, sqlite3.Error) as error:
         raise InputError(f"cannot copy {folder} to {target}: {error}") from None
 
@@ -48,18 +47,22 @@ def back_up(folder: Path, target: Path) -> None:
 def _copy(folder: Path, copy: Path) -> None:
     """The databases must know every alert that the snapshot covers, and none that the log does not: hence the order."""
     position, snapshot = max(snapshots(folder).items(), default=(0, None))
+    for bookmark in folder.glob("follow-*.json"):  # before the log, which must hold all that they have passed
+        with bookmark.open("rb") as file:
+            _copy_file(file, copy / bookmark.name)
     with ExitStack() as stack:
         opened = {snapshot: stack.enter_context(snapshot.open("rb"))} if snapshot else {}
         for database in folder.glob("*.sqlite"):
             os.close(private(str(copy / database.name), os.O_CREAT))
             with closing(sqlite3.connect(database)) as source, closing(sqlite3.connect(copy / database.name)) as to:
                 source.backup(to)
+            check_database(copy / database.name)
         later = [path for first, path in segments(folder).items() if first > position]
         opened |= {path: stack.enter_context(path.open("rb")) for path in later}
         if position != max(snapshots(folder), default=0):
             raise FileNotFoundError("snapshots follow each other faster than they can be copied")
-        for path, file in reversed(opened.items()):
-            _copy_file(file, copy / path.relative_to(folder))
+        for path, content in reversed(opened.items()):
+            _copy_file(content, copy / path.relative_to(folder))
     for path in snapshots(copy).values():
         verify_snapshot(path)
     for _ in LogReader(copy, position):

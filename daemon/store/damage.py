@@ -1,8 +1,10 @@
 """What every state file starts with, and what is said when one is not as it was written."""
 
+import sqlite3
 import struct
 import time
 import zlib
+from contextlib import closing
 from pathlib import Path
 
 from tidegauge.errors import InputError
@@ -42,9 +44,21 @@ def check_signature(path: Path, found: bytes, magic: bytes) -> None:
         )
 
 
+def check_database(path: Path) -> None:
+    try:
+        with closing(sqlite3.connect(path)) as database:
+            verdict = database.execute("PRAGMA quick_check(1)").fetchone()[0]
+    except sqlite3.OperationalError as error:
+        raise InputError(f"cannot open {path}: {error}") from None
+    except sqlite3.DatabaseError as error:
+        verdict = str(error)
+    if verdict != "ok":
+        raise Damaged(path, " ".join(verdict.split()))
+
+
 def place_aside(path: Path) -> Path:
-    """Where a damaged file of the log or the snapshots is kept. Only the user deletes it."""
-    folder = path.parent.parent / "damaged"
+    """Where a damaged database, segment or snapshot is kept. Only the user deletes it."""
+    folder = (path.parent if ".sqlite" in path.name else path.parent.parent) / "damaged"
     folder.mkdir(mode=0o700, exist_ok=True)
     return folder / f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{path.name}"
 

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -9,6 +10,9 @@ from pathlib import Path
 
 from tidegauge.config.storage import Storage
 from tidegauge.errors import InputError
+
+UNFINISHED = "next.partial"
+"""The name of a segment or snapshot until it is complete."""
 
 
 def default_folder() -> Path:
@@ -34,6 +38,7 @@ def locked(folder: Path) -> Iterator[Path]:
     with ExitStack() as stack:
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            _require_our_own(folder)
             with suppress(PermissionError):  # a mounted volume may belong to root; its files are still private
                 folder.chmod(0o700)
             lock = stack.enter_context(open(folder / "lock", "a", opener=private))
@@ -43,6 +48,19 @@ def locked(folder: Path) -> Iterator[Path]:
         except OSError as error:
             raise InputError(f"cannot keep state in {folder}: {error.strerror}. Use another --state-dir.") from None
         yield folder
+
+
+def _require_our_own(folder: Path) -> None:
+    lock = folder / "lock"
+    if lock.is_file():
+        if os.geteuid() == 0 and (owner := lock.stat().st_uid):
+            raise InputError(
+                f"the state in {folder} belongs to user {owner}, who could not read what root writes there: "
+                "run this as that user"
+            )
+    # Making /tmp private would break the machine. An empty volume may have the same mode, and is ours to take.
+    elif folder.stat().st_mode & stat.S_ISVTX and any(folder.iterdir()):
+        raise InputError(f"{folder} is shared with other users: use a folder of its own, such as {folder}/tidegauge")
 
 
 def private(path: str, flags: int) -> int:

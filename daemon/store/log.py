@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tidegauge.store.damage import SIGNATURE_SIZE, Damaged, check_signature, is_sealed, sealed, signature
-from tidegauge.store.folder import numbered, private, sync_folder
+from tidegauge.store.folder import UNFINISHED, numbered, private, sync_folder
 
 MAGIC = b"TIDELOG\n"
 SUFFIX = ".log"
@@ -91,7 +91,7 @@ class LogWriter:
 
     def _open(self, first: int) -> int:
         self._folder.mkdir(mode=0o700, exist_ok=True)
-        unfinished = self._folder / "next.partial"
+        unfinished = self._folder / UNFINISHED
         file = private(str(unfinished), os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
         try:
             _write(file, signature(MAGIC), 0)

@@ -11,6 +11,7 @@ from tidegauge.engine.engine import Engine
 from tidegauge.engine.stream import Entry
 from tidegauge.errors import InputError
 from tidegauge.store.damage import Damaged, set_aside
+from tidegauge.store.folder import UNFINISHED
 from tidegauge.store.loading import load
 from tidegauge.store.log import LogReader, Tail
 from tidegauge.store.snapshot_file import snapshots
@@ -51,8 +52,8 @@ class Recovery:
             log.error("%s. Moved it to %s, and recovered everything from the log instead.", passed_over, kept)
         if reader.tail:
             _cut(reader.tail)
-        for unfinished in self._folder.glob("*/*.partial"):
-            unfinished.unlink()
+        for part in ("log", "snapshots"):
+            (self._folder / part / UNFINISHED).unlink(missing_ok=True)
 
     def _refusal(self, cause: str) -> InputError:
         return InputError(

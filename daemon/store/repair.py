@@ -5,13 +5,20 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from tidegauge.store.damage import Damaged, place_aside, set_aside
+from tidegauge.store.damage import Damaged, check_database, place_aside, set_aside
 from tidegauge.store.log import LogReader, segments
 from tidegauge.store.snapshot_file import snapshots, verify_snapshot
 
 
 def repair(folder: Path) -> Iterator[str]:
     """Say what is done. Nothing is deleted: what is given up moves to `damaged/`."""
+    for database in sorted(folder.glob("*.sqlite")):
+        try:
+            check_database(database)
+        except Damaged as damage:
+            for companion in list(folder.glob(f"{database.name}-*")):  # SQLite would apply its log to the new file
+                set_aside(companion)
+            yield f"{damage}. Moved it to {set_aside(database)}."
     for position, path in [*reversed(snapshots(folder).items()), (0, None)]:
         try:
             end = verify_snapshot(path)["end"] if path else 0

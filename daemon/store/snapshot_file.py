@@ -14,7 +14,7 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from numpy.typing import NDArray
 
 from tidegauge.store.damage import SIGNATURE_SIZE, Damaged, check_signature, is_sealed, sealed, signature
-from tidegauge.store.folder import numbered, private, sync_folder
+from tidegauge.store.folder import UNFINISHED, numbered, private, sync_folder
 
 MAGIC = b"TIDESNAP"
 SUFFIX = ".snapshot"
@@ -84,7 +84,7 @@ class SnapshotWriter:
 @contextmanager
 def write_snapshot(folder: Path, position: int) -> Iterator[SnapshotWriter]:
     """The file gets its name only if the block, which must call `finish`, succeeds."""
-    unfinished = folder / "snapshots" / "next.partial"
+    unfinished = folder / "snapshots" / UNFINISHED
     unfinished.parent.mkdir(mode=0o700, exist_ok=True)
     try:
         with open(unfinished, "wb", opener=private) as file:

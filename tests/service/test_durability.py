@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from tests.daemon_process import wait_until
 from tests.service.in_process import running
 from tests.service.workload import CONFIG, Workload, learnt
 from tidegauge.errors import InputError
@@ -124,6 +125,32 @@ def test_with_no_sound_snapshot_it_refuses_until_it_is_repaired(folder):
     list(repair(folder))
     assert recovered(folder) == {}
     assert len(list((folder / "damaged").iterdir())) == 4
+
+
+def test_a_damaged_outbox_is_refused_by_a_start_and_a_backup_until_it_is_repaired(folder, tmp_path):
+    recovered(folder)
+    with (folder / "alerts.sqlite").open("r+b") as file:
+        file.seek(4096)
+        file.write(b"\xff" * 4096)
+    for attempt in (recovered, lambda folder: back_up(folder, tmp_path / "backup")):
+        with pytest.raises(InputError, match=f"{folder}/alerts.sqlite is damaged"):
+            attempt(folder)
+    assert len(list(repair(folder))) == 1
+    assert recovered(folder) == after(400)
+    assert list((folder / "damaged").glob("*-alerts.sqlite"))
+
+
+def test_a_restored_daemon_does_not_read_a_followed_file_again(tmp_path):
+    (path := tmp_path / "feed.jsonl").write_text('{"metric": "orders", "value": 1}\n')
+    keys = {"inputs": {"follow": [path]}}
+    with running(keys, tmp_path / "live"):
+        wait_until(lambda: list((tmp_path / "live").glob("follow-*.json")))
+        back_up(tmp_path / "live", tmp_path / "backup")
+    with path.open("a") as file:
+        file.write('{"metric": "visits", "value": 1}\n')
+    with running(keys, tmp_path / "backup") as daemon:
+        wait_until(lambda: daemon.call(lambda engine: len(engine.registry)) == 2)
+        assert daemon.call(lambda engine: engine.judged) == 2
 
 
 def test_repair_leaves_a_sound_folder_alone(folder):

@@ -105,3 +105,28 @@ def test_a_folder_is_private_and_has_one_user(tmp_path):
         assert folder.stat().st_mode & 0o777 == 0o700
         with pytest.raises(InputError, match="in use by another tidegauge"), locked(folder):
             pass
+
+
+def test_a_shared_folder_is_refused_and_keeps_its_mode(tmp_path):
+    (tmp_path / "somebody's").touch()
+    tmp_path.chmod(0o1777)
+    with pytest.raises(InputError, match="shared with other users"), locked(tmp_path):
+        pass
+    assert tmp_path.stat().st_mode & 0o7777 == 0o1777
+
+
+def test_a_start_removes_only_its_own_unfinished_files(tmp_path):
+    paths = [tmp_path / "downloads/film.partial", tmp_path / "snapshots/next.partial"]
+    for path in paths:
+        path.parent.mkdir()
+        path.touch()
+    list(Recovery(tmp_path, config()).entries())
+    assert [path.exists() for path in paths] == [True, False]
+
+
+def test_root_does_not_leave_files_that_the_daemons_user_cannot_read(tmp_path, monkeypatch):
+    (tmp_path / "lock").touch()
+    os.chown(tmp_path / "lock", os.geteuid() or 1000, -1)
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    with pytest.raises(InputError, match="run this as that user"), warming(tmp_path, config()):
+        pass

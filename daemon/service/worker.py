@@ -19,7 +19,7 @@ Value = TypeVar("Value")
 Job = tuple[Callable[[], Any], asyncio.Future[Any], bool]
 Outcome = tuple[asyncio.Future[Any], Any, Exception | None]
 
-GROUP_SAMPLES = 65_536  # enough to hide the cost of a commit, and judged in well under 100 ms
+GROUP_SAMPLES = 16_384  # enough to hide the cost of a commit, and judged in some 50 ms
 
 
 class Worker:

@@ -18,21 +18,36 @@ function toast(text, tone) {
 
 /** Resolves to the form's fields, or to null when cancelled. */
 function ask(title, verb, ...content) {
-  const form = h("form", { method: "dialog" },
-    h("h2", title), content,
-    h("footer", h("button", { type: "button", onclick: () => dialog.close() }, "Cancel"), h("button.primary", { value: "yes" }, verb)));
+  const form = h(
+    "form",
+    { method: "dialog" },
+    h("h2", title),
+    content,
+    h(
+      "footer",
+      h("button", { type: "button", onclick: () => dialog.close() }, "Cancel"),
+      h("button.primary", { value: "yes" }, verb),
+    ),
+  );
   const dialog = h("dialog", { "aria-label": title }, form);
   document.body.append(dialog);
   dialog.showModal();
   return new Promise((resolve) => {
-    dialog.onclose = () => (resolve(dialog.returnValue ? Object.fromEntries(new FormData(form)) : null), dialog.remove());
+    dialog.onclose = () => (
+      resolve(dialog.returnValue ? Object.fromEntries(new FormData(form)) : null),
+      dialog.remove()
+    );
   });
 }
 
 async function askToken(complaint) {
   const field = h("input", { name: "token", type: "password", required: true, autocomplete: "off", pattern: "[ -~]+" });
-  const answer = await ask("This needs an admin token", "Continue",
-    h("p", `${complaint} It is kept until you leave or reload the page.`), h("label", "Token", field));
+  const answer = await ask(
+    "This needs an admin token",
+    "Continue",
+    h("p", `${complaint} It is kept until you leave or reload the page.`),
+    h("label", "Token", field),
+  );
   return answer?.token.trim();
 }
 
@@ -42,7 +57,7 @@ export const send = (path, body) => post(path, body, askToken);
 export const action = (work) => async () => {
   try {
     const said = await work();
-    if (said) toast(said, "good"), reload();
+    if (said) (toast(said, "good"), reload());
   } catch (error) {
     toast(`That failed. ${sentence(error.message)}.`, "bad");
   }
@@ -51,28 +66,46 @@ export const action = (work) => async () => {
 const exactly = async (name) => (await get("series/selector", { name })).match;
 
 export const acceptButton = (name) =>
-  h("button", {
-    onclick: action(async () => {
-      const effect = h("p", "Its alert resolves, and the series is judged against its present level from now on.");
-      if (!(await ask("Accept this level as normal?", "Accept", effect))) return null;
-      await send("accept", { match: await exactly(name) });
-      return "The present level now counts as normal.";
-    }),
-  }, "Accept as normal");
+  h(
+    "button",
+    {
+      onclick: action(async () => {
+        const effect = h("p", "Its alert resolves, and the series is judged against its present level from now on.");
+        if (!(await ask("Accept this level as normal?", "Accept", effect))) return null;
+        await send("accept", { match: await exactly(name) });
+        return "The present level now counts as normal.";
+      }),
+    },
+    "Accept as normal",
+  );
 
 export const maintenanceButton = (selector, subject) =>
-  h("button", {
-    onclick: action(async () => {
-      const lengths = Object.entries(WINDOWS).map(([value, text]) => h("option", { value, selected: value === "1h" }, text));
-      const answer = await ask("Start maintenance", "Start",
-        h("p", `Until it ends, ${subject} neither alerts nor learns.`), h("label", "For", h("select", { name: "for" }, lengths)));
-      if (!answer) return null;
-      const { total, until } = await send("maintenance", { match: await selector(), ...answer });
-      return `${counted(total, "series")} in maintenance until ${zoned(Date.parse(until))}.`;
-    }),
-  }, "Maintenance…");
+  h(
+    "button",
+    {
+      onclick: action(async () => {
+        const lengths = Object.entries(WINDOWS).map(([value, text]) =>
+          h("option", { value, selected: value === "1h" }, text),
+        );
+        const answer = await ask(
+          "Start maintenance",
+          "Start",
+          h("p", `Until it ends, ${subject} neither alerts nor learns.`),
+          h("label", "For", h("select", { name: "for" }, lengths)),
+        );
+        if (!answer) return null;
+        const { total, until } = await send("maintenance", { match: await selector(), ...answer });
+        return `${counted(total, "series")} in maintenance until ${zoned(Date.parse(until))}.`;
+      }),
+    },
+    "Maintenance…",
+  );
 
 export function maintenanceButtons(name, card) {
-  const end = action(async () => (await send("maintenance", { match: await exactly(name), for: "0" }), "Maintenance has ended."));
-  return card.maintenance_until ? h("button", { onclick: end }, "End maintenance") : maintenanceButton(() => exactly(name), "this series");
+  const end = action(
+    async () => (await send("maintenance", { match: await exactly(name), for: "0" }), "Maintenance has ended."),
+  );
+  return card.maintenance_until
+    ? h("button", { onclick: end }, "End maintenance")
+    : maintenanceButton(() => exactly(name), "this series");
 }

@@ -14,24 +14,37 @@ import { searchView } from "./search.js";
 import { seriesView } from "./series.js";
 import { clock, sentence } from "./words.js";
 
-const REFRESH = 4e3, TYPING_PAUSE = 150;
-const AIMING_TIME = 700, READING_TIME = 20e3; // nothing moves away from under a pointer that has moved this lately
+const REFRESH = 4e3,
+  TYPING_PAUSE = 150;
+const AIMING_TIME = 700,
+  READING_TIME = 20e3; // nothing moves away from under a pointer that has moved this lately
 const [main, trouble, live, search] = ["view", "trouble", "live", "search"].map((id) => document.getElementById(id));
-let turn = 0, timer, typing, paused = false, shown = null, updatedAt = null, pointedAt = -Infinity;
+let turn = 0,
+  timer,
+  typing,
+  paused = false,
+  shown = null,
+  updatedAt = null,
+  pointedAt = -Infinity;
 
 function route() {
-  const path = location.pathname.split("/").pop(), query = new URLSearchParams(location.search);
+  const path = location.pathname.split("/").pop(),
+    query = new URLSearchParams(location.search);
   if (path === "incident") return [incidentView, query, `incident ${query.get("id")}`];
   if (path !== "series") return [overviewView, query, "overview"];
   return query.has("name") ? [seriesView, query, `series ${query.get("name")}`] : [searchView, query, "search"];
 }
 
 async function refresh(asked = true) {
-  const mine = ++turn, began = performance.now(), [view, query, subject] = route();
+  const mine = ++turn,
+    began = performance.now(),
+    [view, query, subject] = route();
   clearTimeout(timer);
   if (asked) main.ariaBusy = "true";
   try {
-    const page = await view(query).catch((error) => (error.status === 400 ? refusedView(error) : Promise.reject(error)));
+    const page = await view(query).catch((error) =>
+      error.status === 400 ? refusedView(error) : Promise.reject(error),
+    );
     if (mine !== turn) return;
     show(page, subject, query);
     await page.draw?.();
@@ -48,7 +61,8 @@ async function refresh(asked = true) {
 }
 
 function tick() {
-  const still = performance.now() - pointedAt, reading = main.querySelector(".chart:hover") && still < READING_TIME;
+  const still = performance.now() - pointedAt,
+    reading = main.querySelector(".chart:hover") && still < READING_TIME;
   const inUse = reading || still < AIMING_TIME || document.querySelector(".dragcover"); // plotly's, during a drag
   if (paused || document.hidden || inUse) timer = setTimeout(tick, AIMING_TIME);
   else refresh(false);
@@ -64,14 +78,19 @@ function show({ title, section, content }, subject, query) {
   }
   patch(main, h("div", content));
   document.title = `${title} · tidegauge`;
-  for (const tab of document.querySelectorAll("[data-section]")) tab.ariaCurrent = tab.dataset.section === section ? "page" : null;
+  for (const tab of document.querySelectorAll("[data-section]"))
+    tab.ariaCurrent = tab.dataset.section === section ? "page" : null;
   if (document.activeElement !== search.q) search.q.value = query.get("q") ?? "";
 }
 
-const refusedView = (error) => ({ title: "Not understood", content: notice("That was not understood", sentence(error.message)) });
+const refusedView = (error) => ({
+  title: "Not understood",
+  content: notice("That was not understood", sentence(error.message)),
+});
 
 function report(error) {
-  const unreachable = error.name === "TimeoutError" || (error instanceof TypeError && /fetch|load/i.test(error.message));
+  const unreachable =
+    error.name === "TimeoutError" || (error instanceof TypeError && /fetch|load/i.test(error.message));
   if (!unreachable && !(error instanceof Refusal)) console.error(error);
   const age = updatedAt ? ` What you see is from ${clock(updatedAt)}.` : "";
   trouble.textContent = `${unreachable ? "The daemon does not answer" : sentence(error.message)}.${age} Trying again.`;
@@ -105,4 +124,7 @@ document.addEventListener("visibilitychange", () => document.hidden || paused ||
 onChange(refresh);
 bindPreferences(() => refresh());
 refresh();
-get("overview").then(({ timezone }) => offerZones(timezone), () => {}); // the view reports a daemon that is away
+get("overview").then(
+  ({ timezone }) => offerZones(timezone),
+  () => {},
+); // the view reports a daemon that is away

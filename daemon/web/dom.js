@@ -5,7 +5,8 @@ const HANDLERS = ["onclick", "onchange", "onsubmit", "onpointermove", "onpointer
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (HANDLERS.includes(name)) element[name] = value;
-    else if (name === "style") element.style.cssText = value; // the policy forbids the attribute, not the property
+    else if (name === "style")
+      element.style.cssText = value; // the policy forbids the attribute, not the property
     else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
   }
   element.append(...children.flat(Infinity).filter((child) => child || child === 0));
@@ -38,7 +39,8 @@ export function patch(target, model) {
 }
 
 function update(old, node) {
-  for (const name of old.getAttributeNames()) if (!node.hasAttribute(name) && name !== "open") old.removeAttribute(name);
+  for (const name of old.getAttributeNames())
+    if (!node.hasAttribute(name) && name !== "open") old.removeAttribute(name);
   for (const { name, value } of node.attributes) {
     if (name === "style") old.style.cssText = value;
     else if (old.getAttribute(name) !== value) old.setAttribute(name, value);

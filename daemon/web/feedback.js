@@ -14,12 +14,21 @@ export async function verdicts(series) {
 /** `subject` is {alert: id} or {incident: id}. Pressing the verdict that stands withdraws it. */
 export function feedbackButtons(subject, current) {
   const button = (verdict, text) =>
-    h("button", {
-      "aria-pressed": String(current === verdict),
-      onclick: action(async () => {
-        const { total } = await send("feedback", { ...subject, verdict: current === verdict ? null : verdict });
-        return current === verdict ? "The mark is withdrawn." : `Marked ${counted(total, "alert")} as ${verdict}.`;
-      }),
-    }, text);
-  return h("div.segments.verdict", { role: "group", "aria-label": "Was it real?" }, button("real", "Real"), button("noise", "Noise"));
+    h(
+      "button",
+      {
+        "aria-pressed": String(current === verdict),
+        onclick: action(async () => {
+          const { total } = await send("feedback", { ...subject, verdict: current === verdict ? null : verdict });
+          return current === verdict ? "The mark is withdrawn." : `Marked ${counted(total, "alert")} as ${verdict}.`;
+        }),
+      },
+      text,
+    );
+  return h(
+    "div.segments.verdict",
+    { role: "group", "aria-label": "Was it real?" },
+    button("real", "Real"),
+    button("noise", "Noise"),
+  );
 }

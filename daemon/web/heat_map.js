@@ -8,7 +8,14 @@ import { known, parseSeries } from "./words.js";
 function shortNames(series) {
   const parsed = series.map(parseSeries);
   const differs = (label, value) => parsed.some(({ labels }) => labels[label] !== value);
-  return parsed.map(({ name, labels }) => [name, ...Object.entries(labels).filter((pair) => differs(...pair)).map(([, value]) => value)].join(" · "));
+  return parsed.map(({ name, labels }) =>
+    [
+      name,
+      ...Object.entries(labels)
+        .filter((pair) => differs(...pair))
+        .map(([, value]) => value),
+    ].join(" · "),
+  );
 }
 
 function colour(correlation) {
@@ -20,15 +27,38 @@ export function heatMap({ series, correlations }) {
   const names = shortNames(series);
   const cell = (correlation, row, column) => {
     const text = known(correlation) ? correlation.toFixed(2) : "unknown";
-    return h("td", { style: colour(correlation ?? 0), title: `${text}\n${names[row]}\n${names[column]}` }, h("span.unseen", text));
+    return h(
+      "td",
+      { style: colour(correlation ?? 0), title: `${text}\n${names[row]}\n${names[column]}` },
+      h("span.unseen", text),
+    );
   };
   return [
-    h("table.heat",
-      h("thead", h("tr", h("td"), series.map((_, i) => h("th", { scope: "col", title: names[i] }, i + 1)))),
-      h("tbody", correlations.map((row, i) =>
-        h("tr",
-          h("th", { scope: "row" }, h("a", { href: seriesLink(series[i]), title: series[i] }, h("span", i + 1), names[i])),
-          row.map((correlation, j) => cell(correlation, i, j)))))),
+    h(
+      "table.heat",
+      h(
+        "thead",
+        h(
+          "tr",
+          h("td"),
+          series.map((_, i) => h("th", { scope: "col", title: names[i] }, i + 1)),
+        ),
+      ),
+      h(
+        "tbody",
+        correlations.map((row, i) =>
+          h(
+            "tr",
+            h(
+              "th",
+              { scope: "row" },
+              h("a", { href: seriesLink(series[i]), title: series[i] }, h("span", i + 1), names[i]),
+            ),
+            row.map((correlation, j) => cell(correlation, i, j)),
+          ),
+        ),
+      ),
+    ),
     h("p.note.scale", "opposite, −1", h("i"), "+1, alike"),
   ];
 }

@@ -4,9 +4,12 @@ import { find, get, link } from "./api.js";
 import { h } from "./dom.js";
 import { badge, lasted, moment, seriesName, table } from "./parts.js";
 import { sparkline } from "./sparkline.js";
-import { count, counted, duration, MINUTE } from "./words.js";
+import { count, counted, duration, SECOND } from "./words.js";
 
-const LISTED = 100, MOVERS = 3, CAUSES = 2;
+const LISTED = 100,
+  MOVERS = 3,
+  CAUSES = 2,
+  SAMPLES_BEFORE = 50;
 
 export const listIncidents = async () => (await get("incidents", { alerts: 0, limit: LISTED })).incidents;
 
@@ -14,25 +17,37 @@ export const listIncidents = async () => (await get("incidents", { alerts: 0, li
 export const findIncident = async (id, more) => (await find("incidents", { id, ...more }))?.incidents[0];
 
 export function incidentTitle({ explanation: [best], alert_count: alerts }) {
-  const cause = Object.entries(best?.labels ?? {}).map(([label, value]) => `${label}=${value}`).join(" and ");
+  const cause = Object.entries(best?.labels ?? {})
+    .map(([label, value]) => `${label}=${value}`)
+    .join(" and ");
   return `${counted(alerts, "alert")}${cause ? ` in ${cause}` : " that started together"}`;
 }
 
-export const incidentLink = (incident) => h("a", { href: link("incident", { id: incident.id }) }, incidentTitle(incident));
+export const incidentLink = (incident) =>
+  h("a", { href: link("incident", { id: incident.id }) }, incidentTitle(incident));
 
-export const incidentState = ({ endsAt, major }) =>
-  [badge(endsAt ? "resolved" : "open", endsAt ? "good" : "bad"), " ", major && badge("major", "warn")];
-
-export const incidentTimes = (incident) => [
-  "Began ", moment(Date.parse(incident.startsAt)),
-  incident.endsAt ? ` and lasted ${lasted(incident)}` : `, ${lasted(incident)} ago; ${count(incident.firing_count)} firing now`,
+export const incidentState = ({ endsAt, major }) => [
+  badge(endsAt ? "resolved" : "open", endsAt ? "good" : "bad"),
+  " ",
+  major && badge("major", "warn"),
 ];
 
-/** The stretch of time to draw: the incident, and as much before it as shows what was normal. */
-export function stretchOf({ startsAt, endsAt }) {
-  const start = Date.parse(startsAt), end = endsAt ? Date.parse(endsAt) : Date.now();
-  const margin = Math.max(end - start, 3 * MINUTE);
-  return [start - margin, endsAt ? Math.min(end + margin / 2, Date.now()) : end];
+export const incidentTimes = (incident) => [
+  "Began ",
+  moment(Date.parse(incident.startsAt)),
+  incident.endsAt
+    ? ` and lasted ${lasted(incident)}`
+    : `, ${lasted(incident)} ago; ${count(incident.firing_count)} firing now`,
+];
+
+/** The stretch of time to draw: the incident, and enough samples of one `member` before it to show what was normal. */
+export async function stretchOf({ startsAt, endsAt }, member) {
+  const pace = member && (await find("series/history", { name: member, steps: 1 }));
+  const start = Date.parse(startsAt),
+    newest = Math.max(pace?.end ?? Date.now(), start);
+  const end = endsAt ? Date.parse(endsAt) : newest;
+  const margin = Math.max(end - start, SAMPLES_BEFORE * SECOND * (pace?.resolution ?? 60));
+  return [start - margin, Math.max(Math.min(end + margin / 2, newest), end)];
 }
 
 export const historyOver = (name, [from, to], points) =>
@@ -41,40 +56,70 @@ export const historyOver = (name, [from, to], points) =>
 /** The share of series that alert with these labels, beside the share without them. */
 export function cause({ labels, affected, size, affected_elsewhere: others, size_elsewhere: rest }) {
   const share = (name, part, whole, tone) =>
-    h(`div.share.${tone}`,
+    h(
+      `div.share.${tone}`,
       h("span", name),
       h("span.meter", h("i", { style: `width: ${((100 * part) / (whole || 1)).toFixed(1)}%` })),
-      h("span", h("b", count(part)), ` of ${count(whole)} series`));
-  return h("div.cause",
-    h("div.chips", Object.entries(labels).map(([label, value]) => h("span.chip", h("span", `${label}=`), value))),
+      h("span", h("b", count(part)), ` of ${count(whole)} series`),
+    );
+  return h(
+    "div.cause",
+    h(
+      "div.chips",
+      Object.entries(labels).map(([label, value]) => h("span.chip", h("span", `${label}=`), value)),
+    ),
     share("Here", affected, size, "bad"),
-    share("Elsewhere", others, rest, "calm"));
+    share("Elsewhere", others, rest, "calm"),
+  );
 }
 
 export function moverTable(movers, histories, [from, to] = []) {
   const delay = ({ movedAt }) => Date.parse(movedAt) - Date.parse(movers[0].movedAt);
-  return table([
-    ["Series", "grow", ({ series }) => seriesName(series)],
-    histories && ["Trend", "trend", (mover) => sparkline(histories[movers.indexOf(mover)], { from, to })],
-    ["Moved", "number", (mover) => (delay(mover) ? `${duration(delay(mover))} later` : moment(Date.parse(mover.movedAt)))],
-  ], movers);
+  return table(
+    [
+      ["Series", "grow", ({ series }) => seriesName(series)],
+      histories && ["Trend", "trend", (mover) => sparkline(histories[movers.indexOf(mover)], { from, to })],
+      [
+        "Moved",
+        "number",
+        (mover) => (delay(mover) ? `${duration(delay(mover))} later` : moment(Date.parse(mover.movedAt))),
+      ],
+    ],
+    movers,
+  );
 }
 
 export async function incidentCard(incident) {
-  const movers = incident.first_movers.slice(0, MOVERS), stretch = stretchOf(incident), causes = incident.explanation.slice(0, CAUSES);
+  const movers = incident.first_movers.slice(0, MOVERS),
+    causes = incident.explanation.slice(0, CAUSES);
+  const stretch = await stretchOf(incident, movers[0]?.series);
   const histories = await Promise.all(movers.map(({ series }) => historyOver(series, stretch, 90)));
-  return h("section.panel.incident", { "data-key": incident.id },
-    h("header",
+  return h(
+    "section.panel.incident",
+    { "data-key": incident.id },
+    h(
+      "header",
       h("div", h("h2", incidentLink(incident), " ", incidentState(incident)), h("p.aside", incidentTimes(incident))),
-      h("a.button", { href: link("incident", { id: incident.id }) }, "Investigate")),
-    h("div.columns",
-      h("div", h("h3", "What they have in common"), causes.length ? causes.map(cause) : h("p.note", "No label sets them apart.")),
-      h("div.movers", h("h3", "What moved first"), moverTable(movers, histories, stretch))));
+      h("a.button", { href: link("incident", { id: incident.id }) }, "Investigate"),
+    ),
+    h(
+      "div.columns",
+      h(
+        "div",
+        h("h3", "What they have in common"),
+        causes.length ? causes.map(cause) : h("p.note", "No label sets them apart."),
+      ),
+      h("div.movers", h("h3", "What moved first"), moverTable(movers, histories, stretch)),
+    ),
+  );
 }
 
 export const incidentTable = (incidents) =>
-  table([
-    ["Incident", "grow", (incident) => h("div.series", incidentLink(incident))],
-    ["Began", "number", (incident) => moment(Date.parse(incident.startsAt))],
-    ["Lasted", "number", (incident) => (incident.endsAt ? lasted(incident) : badge("open", "bad"))],
-  ], incidents);
+  table(
+    [
+      ["Incident", "grow", (incident) => h("div.series", incidentLink(incident))],
+      ["Began", "number", (incident) => moment(Date.parse(incident.startsAt))],
+      ["Lasted", "number", (incident) => (incident.endsAt ? lasted(incident) : badge("open", "bad"))],
+    ],
+    incidents,
+  );

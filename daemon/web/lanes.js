@@ -5,17 +5,24 @@ import { around, seriesName } from "./parts.js";
 import { sparkline } from "./sparkline.js";
 import { DAY, figure, HOUR, MINUTE, SECOND, stamp } from "./words.js";
 
-const STEPS = [[SECOND, 10, 30], [MINUTE, 1, 2, 5, 10, 15, 30], [HOUR, 1, 2, 3, 6, 12], [DAY, 1, 2, 7, 30, 365]]
-  .flatMap(([unit, ...counts]) => counts.map((count) => unit * count));
+const STEPS = [
+  [SECOND, 10, 30],
+  [MINUTE, 1, 2, 5, 10, 15, 30],
+  [HOUR, 1, 2, 3, 6, 12],
+  [DAY, 1, 2, 7, 30, 365],
+].flatMap(([unit, ...counts]) => counts.map((count) => unit * count));
 let cursor = null; // a share of the width, kept over a refresh
 
 /** Round times on the zone's wall clock. */
 function ticks([from, to]) {
-  const most = innerWidth < 760 ? 4 : 9, step = STEPS.find((one) => (to - from) / one <= most) ?? to - from;
-  const offset = Date.parse(`${stamp(from).replace(" ", "T")}Z`) - Math.floor(from / SECOND) * SECOND, times = [];
+  const most = innerWidth < 760 ? 4 : 9,
+    step = STEPS.find((one) => (to - from) / one <= most) ?? to - from;
+  const offset = Date.parse(`${stamp(from).replace(" ", "T")}Z`) - Math.floor(from / SECOND) * SECOND,
+    times = [];
   for (let time = Math.ceil((from + offset) / step) * step - offset; time < to; time += step) times.push(time);
   const [begin, end] = step < MINUTE ? [11, 19] : step < DAY ? [to - from > DAY ? 5 : 11, 16] : [0, 10];
-  return times.map((time) => [time, stamp(time).slice(begin, end)]);
+  const inside = times.filter((time) => Math.min(time - from, to - time) > (to - from) / (4 * most));
+  return inside.map((time) => [time, stamp(time).slice(begin, end)]);
 }
 
 /** Each member is {series, alerts, history}. */
@@ -23,18 +30,31 @@ export function lanes(members, [from, to]) {
   const place = (time) => (100 * Math.min(Math.max((time - from) / (to - from), 0), 1)).toFixed(2);
   const marks = ticks([from, to]);
   const shade = ({ startsAt, endsAt }) =>
-    h("i.shade", { style: `left: ${place(Date.parse(startsAt))}%; right: ${100 - place(endsAt ? Date.parse(endsAt) : to)}%` });
+    h("i.shade", {
+      style: `left: ${place(Date.parse(startsAt))}%; right: ${100 - place(endsAt ? Date.parse(endsAt) : to)}%`,
+    });
   const lane = ({ series, alerts, history }) =>
-    h("div.lane",
+    h(
+      "div.lane",
       seriesName(series, around(alerts.at(-1))),
-      h("div.track", marks.map(([time]) => h("i.rule", { style: `left: ${place(time)}%` })), alerts.map(shade), sparkline(history, { from, to })),
-      h("b.reading"));
+      h(
+        "div.track",
+        marks.map(([time]) => h("i.rule", { style: `left: ${place(time)}%` })),
+        alerts.map(shade),
+        sparkline(history, { from, to }),
+      ),
+      h("b.reading"),
+    );
 
   function read(element) {
     const at = from + (cursor ?? 1) * (to - from);
     element.style.setProperty("--cursor", `${100 * (cursor ?? -1)}%`);
-    const texts = members.map(({ history }) => figure(history?.value[history.time.findLastIndex((time) => time <= at)]));
-    element.querySelectorAll(".reading").forEach((reading, i) => (reading.textContent = [stamp(at).slice(11), ...texts][i]));
+    const texts = members.map(({ history }) =>
+      figure(history?.value[history.time.findLastIndex((time) => time <= at)]),
+    );
+    element
+      .querySelectorAll(".reading")
+      .forEach((reading, i) => (reading.textContent = [stamp(at).slice(11), ...texts][i]));
     return element;
   }
   function onpointermove({ currentTarget, clientX }) {
@@ -43,6 +63,14 @@ export function lanes(members, [from, to]) {
     read(currentTarget);
   }
   const onpointerleave = ({ currentTarget }) => ((cursor = null), read(currentTarget));
-  const axis = h("div.lane.axis", h("span"), h("div.track", marks.map(([time, text]) => h("span", { style: `left: ${place(time)}%` }, text))), h("span.reading"));
+  const axis = h(
+    "div.lane.axis",
+    h("span"),
+    h(
+      "div.track",
+      marks.map(([time, text]) => h("span", { style: `left: ${place(time)}%` }, text)),
+    ),
+    h("span.reading"),
+  );
   return read(h("div.lanes", { onpointermove, onpointerleave }, axis, members.map(lane)));
 }

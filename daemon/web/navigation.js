@@ -13,7 +13,8 @@ export function go(address, { replace = false } = {}) {
 addEventListener("popstate", reload);
 addEventListener("click", (event) => {
   const anchor = event.target.closest("a[href]");
-  if (!anchor || anchor.hash || event.button || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  if (!anchor || anchor.hash || event.button || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey)
+    return;
   event.preventDefault();
   go(anchor.href);
 });

@@ -7,10 +7,14 @@ import { alertTable, badge, empty, facts, panel, recent, seriesTable, tile } fro
 import { sparkline } from "./sparkline.js";
 import { count, counted, figure, spaced, UNKNOWN } from "./words.js";
 
-const LISTED = 6, MOST_LISTED = 500, CARDS = 4, RATE_READINGS = 12;
+const LISTED = 6,
+  MOST_LISTED = 500,
+  CARDS = 4,
+  RATE_READINGS = 12;
 
 export async function overviewView(query) {
-  const expanded = query.get("all"), limit = (list) => (expanded === list ? MOST_LISTED : LISTED);
+  const expanded = query.get("all"),
+    limit = (list) => (expanded === list ? MOST_LISTED : LISTED);
   const [daemon, incidents, firing, resolved, unusual] = await Promise.all([
     get("overview"),
     listIncidents(),
@@ -21,7 +25,8 @@ export async function overviewView(query) {
   if (!daemon.series.total && !firing.total) {
     return { title: "No data yet", section: "overview", content: [welcome(daemon), health(daemon)] };
   }
-  const open = incidents.filter((one) => !one.endsAt), others = incidents.filter((one) => !open.slice(0, CARDS).includes(one));
+  const open = incidents.filter((one) => !one.endsAt),
+    others = incidents.filter((one) => !open.slice(0, CARDS).includes(one));
   const [histories, cards] = await Promise.all([
     Promise.all(unusual.series.map(recent)),
     Promise.all(open.slice(0, CARDS).map(incidentCard)),
@@ -35,19 +40,38 @@ export async function overviewView(query) {
       h("h1.unseen", "Overview"),
       tiles(daemon, open, firing.total),
       h("div.stack", cards),
-      h("div.columns",
+      h(
+        "div.columns",
         alerts("Firing alerts", "firing", firing, "Nothing is firing."),
-        panel("Most unusual now", h("a", { href: "series?order=score" }, "All series"), seriesTable(unusual.series, histories))),
-      h("div.columns",
+        panel(
+          "Most unusual now",
+          h("a", { href: "series?order=score" }, "All series"),
+          seriesTable(unusual.series, histories),
+        ),
+      ),
+      h(
+        "div.columns",
         alerts("Recent alerts", "resolved", resolved, "No alert has resolved yet."),
-        h("div.stack", others.length > 0 && panel("Earlier incidents", null, incidentTable(others.slice(0, LISTED))), health(daemon))),
+        h(
+          "div.stack",
+          others.length > 0 && panel("Earlier incidents", null, incidentTable(others.slice(0, LISTED))),
+          health(daemon),
+        ),
+      ),
     ],
   };
 }
 
 function more(list, shown, total, expanded) {
   if (expanded === list) return h("a", { href: "./" }, "Show fewer");
-  return total > shown && h("a", { href: link("./", { all: list }) }, `Show ${total > MOST_LISTED ? `${MOST_LISTED} of` : "all"} ${count(total)}`);
+  return (
+    total > shown &&
+    h(
+      "a",
+      { href: link("./", { all: list }) },
+      `Show ${total > MOST_LISTED ? `${MOST_LISTED} of` : "all"} ${count(total)}`,
+    )
+  );
 }
 
 /** Over the last minute: senders come in bursts. */
@@ -58,28 +82,54 @@ function rate(readings) {
 
 function tiles({ series, recent }, open, firing) {
   const chart = (value) => sparkline({ time: recent.time, value }, { filled: true });
-  const judged = rate(recent.judged_per_second), dropped = rate(recent.dropped_per_second);
-  const learning = series.reporting - series.scored, silent = series.total - series.reporting;
-  const fleet = [learning > 0 && `${count(learning)} learning`, silent > 0 && `${count(silent)} silent`].filter(Boolean);
-  return h("div.tiles",
-    tile("Open incidents", count(open.length), open.length ? "alerts that belong together" : "all quiet", { tone: open.length ? "bad" : "good" }),
-    tile("Firing alerts", count(firing), `${counted(series.anomalous, "series")} out of range now`,
-      { tone: firing ? "bad" : "good", chart: chart(recent.alerts_firing) }),
+  const judged = rate(recent.judged_per_second),
+    dropped = rate(recent.dropped_per_second);
+  const learning = series.reporting - series.scored,
+    silent = series.total - series.reporting;
+  const fleet = [learning > 0 && `${count(learning)} learning`, silent > 0 && `${count(silent)} silent`].filter(
+    Boolean,
+  );
+  return h(
+    "div.tiles",
+    tile("Open incidents", count(open.length), open.length ? "alerts that belong together" : "all quiet", {
+      tone: open.length ? "bad" : "good",
+    }),
+    tile("Firing alerts", count(firing), `${counted(series.anomalous, "series")} out of range now`, {
+      tone: firing ? "bad" : "good",
+      chart: chart(recent.alerts_firing),
+    }),
     tile("Series", count(series.total), fleet.join(", ") || "all reporting and scored"),
-    tile("Samples a second", judged >= 0 ? figure(Number(judged.toPrecision(3))) : UNKNOWN,
-      dropped > 0 ? `and ${figure(Number(dropped.toPrecision(2)))} dropped` : "none dropped", { chart: chart(recent.judged_per_second) }));
+    tile(
+      "Samples a second",
+      judged >= 0 ? figure(Number(judged.toPrecision(3))) : UNKNOWN,
+      dropped > 0 ? `and ${figure(Number(dropped.toPrecision(2)))} dropped` : "none dropped",
+      { chart: chart(recent.judged_per_second) },
+    ),
+  );
 }
 
 function health({ ingest, series, version }) {
-  const tally = (counts) => Object.entries(counts).map(([word, number]) => `${spaced(word)}: ${count(number)}`).join(", ") || "none";
+  const tally = (counts) =>
+    Object.entries(counts)
+      .map(([word, number]) => `${spaced(word)}: ${count(number)}`)
+      .join(", ") || "none";
   const problems = [
     ingest.log_error && `Samples are refused: ${ingest.log_error}.`,
     ingest.config_refused && "The last reload was refused, so the old config is in force.",
     series.limit && series.total >= series.limit && "limits.max_series is reached, so new series are refused.",
   ].filter(Boolean);
-  const state = problems.length ? badge("needs attention", "bad") : Object.keys(ingest.errors).length ? badge("had errors", "warn") : badge("healthy", "good");
-  return panel("Ingest", state,
-    h("div", problems.map((text) => h("p.problem", text))),
+  const state = problems.length
+    ? badge("needs attention", "bad")
+    : Object.keys(ingest.errors).length
+      ? badge("had errors", "warn")
+      : badge("healthy", "good");
+  return panel(
+    "Ingest",
+    state,
+    h(
+      "div",
+      problems.map((text) => h("p.problem", text)),
+    ),
     facts([
       ["Samples judged", count(ingest.judged)],
       ["Samples dropped", tally(ingest.dropped)],
@@ -88,17 +138,21 @@ function health({ ingest, series, version }) {
       ["Errors", tally(ingest.errors)],
       ["Series", series.limit ? `${count(series.total)} of at most ${count(series.limit)}` : count(series.total)],
       ["Version", version],
-    ]));
+    ]),
+  );
 }
 
 function welcome({ needs_tokens: signed }) {
   const base = new URL(".", location.origin + location.pathname).href;
-  const way = (title, text, lines) => h("div", h("h2", title), h("p", text), h("pre", { tabindex: 0 }, lines.filter(Boolean).join("\n")));
-  return h("section.panel.welcome",
+  const way = (title, text, lines) =>
+    h("div", h("h2", title), h("p", text), h("pre", { tabindex: 0 }, lines.filter(Boolean).join("\n")));
+  return h(
+    "section.panel.welcome",
     h("h1", "No data yet"),
     h("p", "Send some, and this page fills by itself. To see it at work first, run ", h("code", "tidegauge demo"), "."),
-    h("div.ways",
-      way("From a script", "One JSON record a line. Labels and a timestamp are optional.", [
+    h(
+      "div.ways",
+      way("From a script", "JSON Lines. Labels and a timestamp are optional.", [
         `curl ${base}api/v1/records \\`,
         signed && '  -H "Authorization: Bearer $TOKEN" \\',
         `  -d '{"metric": "orders", "value": 3}'`,
@@ -113,5 +167,7 @@ function welcome({ needs_tokens: signed }) {
         "  - name: order_rate",
         "    url: http://localhost:9090",
         "    expr: sum(rate(orders_total[5m]))",
-      ])));
+      ]),
+    ),
+  );
 }

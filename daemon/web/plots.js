@@ -14,7 +14,8 @@ export function loadPlotly() {
     script.onload = resolve;
     script.onerror = () => ((loading = null), reject(new TypeError("failed to load plotly.js")));
     // Unless it finds them there, under a hash as their id, it adds inline styles for maps, which our policy forbids.
-    document.getElementById = (id) => (/^[0-9a-f]{64}$/.test(id) ? script : Document.prototype.getElementById.call(document, id));
+    document.getElementById = (id) =>
+      /^[0-9a-f]{64}$/.test(id) ? script : Document.prototype.getElementById.call(document, id);
     document.head.append(script);
   }).finally(() => delete document.getElementById));
 }
@@ -22,24 +23,33 @@ export function loadPlotly() {
 /** The instant of a reading of the zone's wall clock, as plotly gives it. */
 function instant(reading) {
   const read = (text) => Date.parse(`${text.replace(" ", "T")}${text.length > 10 ? "" : "T00:00"}Z`);
-  const offset = (time) => read(TidegaugeChart.stamp(time, preferences.zone)) - time, wall = read(reading);
+  const offset = (time) => read(TidegaugeChart.stamp(time, preferences.zone)) - time,
+    wall = read(reading);
   return wall - offset(wall - offset(wall));
 }
 
 /** A break in the line wherever samples are missing for many times the usual gap on either side. */
 function withGaps(data) {
-  const { time } = data, gap = (i) => time[i] - time[i - 1] || 0;
+  const { time } = data,
+    gap = (i) => time[i] - time[i - 1] || 0;
   const usual = (i) => Math.max(1e3 * data.resolution, ...[-3, -2, -1, 1, 2, 3].map((offset) => gap(i + offset)));
   const broken = new Set([...time.keys()].filter((i) => gap(i) > 10 * usual(i)));
-  const column = (name) => data[name].flatMap((one, i) => (broken.has(i) ? [name === "time" ? one - 1 : null, one] : [one]));
-  return Object.fromEntries(["time", "value", "expected", "lower", "upper", "score"].map((name) => [name, column(name)]));
+  const column = (name) =>
+    data[name].flatMap((one, i) => (broken.has(i) ? [name === "time" ? one - 1 : null, one] : [one]));
+  return Object.fromEntries(
+    ["time", "value", "expected", "lower", "upper", "score"].map((name) => [name, column(name)]),
+  );
 }
 
 /** `onZoom(start, end)` is told of a stretch that the user has chosen, and of nothing for a double click. */
 export async function drawSeries(element, history, { alerts, forecast, range, onZoom }) {
   await loadPlotly();
   const hidden = new Set(element.data?.filter((trace) => trace.visible === "legendonly").map((trace) => trace.name));
-  const spans = alerts.map(({ startsAt, endsAt, reason }) => ({ start: Date.parse(startsAt), end: endsAt && Date.parse(endsAt), reason }));
+  const spans = alerts.map(({ startsAt, endsAt, reason }) => ({
+    start: Date.parse(startsAt),
+    end: endsAt && Date.parse(endsAt),
+    reason,
+  }));
   const options = { zone: preferences.zone, dark: preferences.dark, range };
   await TidegaugeChart.series(element, { ...withGaps(history), alerts: spans, forecast }, options);
   const places = [...element.data.keys()].filter((i) => hidden.has(element.data[i].name));
@@ -47,6 +57,7 @@ export async function drawSeries(element, history, { alerts, forecast, range, on
   if (!canDrag()) await Plotly.relayout(element, { dragmode: false });
   element.on("plotly_relayout", (change) => {
     if (change["xaxis.autorange"]) onZoom();
-    else if (Object.keys(change).some((key) => key.startsWith("xaxis.range"))) onZoom(...element.layout.xaxis.range.map(instant));
+    else if (Object.keys(change).some((key) => key.startsWith("xaxis.range")))
+      onZoom(...element.layout.xaxis.range.map(instant));
   });
 }

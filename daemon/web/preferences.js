@@ -34,7 +34,11 @@ export function offerZones(daemonZone) {
   const zones = [...new Set([localZone, daemonZone, "UTC", preferences.zone].filter(isZone))];
   const select = document.getElementById("zone");
   if (String(zones) === String([...select.options].map((option) => option.value))) return;
-  select.replaceChildren(...zones.map((zone) => new Option(innerWidth < 760 ? zone.split("/").pop() : zone, zone, false, zone === preferences.zone)));
+  select.replaceChildren(
+    ...zones.map(
+      (zone) => new Option(innerWidth < 760 ? zone.split("/").pop() : zone, zone, false, zone === preferences.zone),
+    ),
+  );
 }
 
 export function bindPreferences(redraw) {

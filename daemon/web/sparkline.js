@@ -3,15 +3,24 @@
 import { svg } from "./dom.js";
 import { known } from "./words.js";
 
-const WIDTH = 200, HEIGHT = 40;
+const WIDTH = 200,
+  HEIGHT = 40;
 
 /** `data` is as the history API gives it; only `time` and `value` are needed. Values with a score above 1 are red. */
 export function sparkline(data, { filled = false, from, to } = {}) {
-  const chart = svg("svg", { class: "spark", viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", "aria-hidden": "true" });
+  const chart = svg("svg", {
+    class: "spark",
+    viewBox: `0 0 ${WIDTH} ${HEIGHT}`,
+    preserveAspectRatio: "none",
+    "aria-hidden": "true",
+  });
   const values = data?.value.filter(known) ?? [];
   if (values.length < 2) return chart;
-  const { time, value, lower, upper, score } = data, start = from ?? time[0], end = to ?? time.at(-1);
-  let low = filled ? 0 : Math.min(...values), high = Math.max(...values);
+  const { time, value, lower, upper, score } = data,
+    start = from ?? time[0],
+    end = to ?? time.at(-1);
+  let low = filled ? 0 : Math.min(...values),
+    high = Math.max(...values);
   const height = high - low || Math.abs(high) || 1;
   low = Math.max(Math.min(low, ...(lower ?? []).filter(known)), low - height / 2) - height / 20;
   high = Math.min(Math.max(high, low + height, ...(upper ?? []).filter(known)), high + height) + height / 20;
@@ -26,6 +35,12 @@ export function sparkline(data, { filled = false, from, to } = {}) {
   if (banded.length) path("band", `M${through(banded, upper)}L${through(banded.toReversed(), lower)}Z`);
   if (filled) path("band", `M${x(all[0])},${HEIGHT}L${through(all, value)}V${HEIGHT}Z`);
   path("line", `M${through(all, value)}`);
-  path("line odd", all.filter((i) => i && score?.[i] > 1).map((i) => `M${through([i - 1, i], value)}`).join(""));
+  path(
+    "line odd",
+    all
+      .filter((i) => i && score?.[i] > 1)
+      .map((i) => `M${through([i - 1, i], value)}`)
+      .join(""),
+  );
   return chart;
 }

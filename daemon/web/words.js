@@ -2,7 +2,10 @@
 
 import { preferences } from "./preferences.js";
 
-export const SECOND = 1e3, MINUTE = 60e3, HOUR = 3600e3, DAY = 86400e3;
+export const SECOND = 1e3,
+  MINUTE = 60e3,
+  HOUR = 3600e3,
+  DAY = 86400e3;
 export const UNKNOWN = "–";
 
 export const known = (number) => Number.isFinite(number);
@@ -15,18 +18,29 @@ export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 /** Four digits, or as many more as it takes to tell the number from `other`. */
 export function figure(number, other) {
   if (!known(number)) return UNKNOWN;
-  const size = Math.abs(number), gap = Math.abs(number - (other ?? NaN));
+  const size = Math.abs(number),
+    gap = Math.abs(number - (other ?? NaN));
   const digits = gap > 0 && gap < size / 1e4 ? Math.min(Math.ceil(Math.log10(size / gap)) + 1, 15) : 4;
   if (size >= 1e15 || (size && size < 1e-4)) return number.toExponential(digits - 2);
-  if (size >= 1e7 && digits === 4) return number.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 4 });
-  return number.toLocaleString("en", size >= 10 ** (digits - 1) ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits });
+  if (size >= 1e7 && digits === 4)
+    return number.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 4 });
+  return number.toLocaleString(
+    "en",
+    size >= 10 ** (digits - 1) ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits },
+  );
 }
 
 export function duration(length) {
-  const units = [["d", DAY], ["h", HOUR], ["m", MINUTE], ["s", SECOND]];
+  const units = [
+    ["d", DAY],
+    ["h", HOUR],
+    ["m", MINUTE],
+    ["s", SECOND],
+  ];
   const first = units.findIndex(([, size]) => length >= size);
   if (first < 0) return "0s";
-  const [[unit, size], next] = units.slice(first), rest = next && Math.floor((length % size) / next[1]);
+  const [[unit, size], next] = units.slice(first),
+    rest = next && Math.floor((length % size) / next[1]);
   return `${Math.floor(length / size)}${unit}${rest ? ` ${rest}${next[0]}` : ""}`;
 }
 
@@ -41,8 +55,10 @@ export function clock(time) {
 
 /** The name and labels in a series' text. Text that does not end in labels is all name. */
 export function parseSeries(text) {
-  const pair = /([^{},="]+)="((?:[^"\\]|\\.)*)"(?:,|\}$)/y, labels = {}, brace = text.indexOf("{");
-  for (pair.lastIndex = brace + 1; brace > 0; ) {
+  const pair = /([^{},="]+)="((?:[^"\\]|\\.)*)"(?:,|\}$)/y,
+    labels = {},
+    brace = text.indexOf("{");
+  for (pair.lastIndex = brace + 1; brace > 0;) {
     const found = pair.exec(text);
     if (!found) break;
     labels[found[1]] = found[2].replace(/\\(.)/g, (_, mark) => (mark === "n" ? "\n" : mark));
@@ -52,9 +68,12 @@ export function parseSeries(text) {
 }
 
 /** The series in a list that commas separate. */
-export const splitSeries = (text) => text.match(/(?:[^,{]|\{(?:[^"}]|"(?:[^"\\]|\\.)*")*\})+/g).map((one) => one.trim());
+export const splitSeries = (text) =>
+  text.match(/(?:[^,{]|\{(?:[^"}]|"(?:[^"\\]|\\.)*")*\})+/g).map((one) => one.trim());
 
 export function selectorOf(labels) {
   const key = (label) => (/^[a-zA-Z_]\w*$/.test(label) ? label : JSON.stringify(label));
-  return `{${Object.entries(labels).map(([label, value]) => `${key(label)}=${JSON.stringify(value)}`).join(",")}}`;
+  return `{${Object.entries(labels)
+    .map(([label, value]) => `${key(label)}=${JSON.stringify(value)}`)
+    .join(",")}}`;
 }

@@ -12,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.daemon_process import wait_until
 from tests.service.in_process import running
 
-PATIENCE = 120_000
+PATIENCE = 45_000
 MARKUP = "<img src=x onerror=alert(1)></script><b>"
 BROKEN = 'latency{pod="0",zone="eu"}'
 WIDER = 'latency{canary="yes",pod="0",zone="eu"}'
@@ -54,7 +54,10 @@ def daemon():
 
 @pytest.fixture
 def visit(browser):
-    """Opens a view. The test fails on any error, script dialog or outside request, but for the `expected` statuses."""
+    """Opens a view. The test fails on any error, script dialog or outside request, but for the `expected` statuses.
+
+    Ask for it after `daemon`, so that the pages close first.
+    """
     problems, contexts = [], []
 
     def open_view(daemon, path="", expected=(), **options):
@@ -124,7 +127,7 @@ def test_an_empty_daemon_shows_how_to_send_and_the_page_then_fills_by_itself(vis
     expect(region(page, "Most unusual now")).to_contain_text("orders")
 
 
-def test_from_the_overview_to_the_incident_and_on_to_a_series(visit, daemon):
+def test_from_the_overview_to_the_incident_and_on_to_a_series(daemon, visit):
     page = visit(daemon)
     expect(page.locator(".incident").first).to_contain_text("zone=eu")
     expect(region(page, "Ingest")).to_contain_text(f"{(3 * PODS + 2) * (SAMPLES + 1):,}")
@@ -152,7 +155,7 @@ def test_from_the_overview_to_the_incident_and_on_to_a_series(visit, daemon):
     expect(region(page, "Correlation")).to_be_visible()
 
 
-def test_search_by_keyboard_by_words_and_by_selector(visit, daemon):
+def test_search_by_keyboard_by_words_and_by_selector(daemon, visit):
     page = visit(daemon, expected=[400])
     page.keyboard.press("/")
     page.keyboard.type("canary LAT")
@@ -177,7 +180,7 @@ def test_search_by_keyboard_by_words_and_by_selector(visit, daemon):
     expect(region(page, "Series")).to_contain_text(f"of {PODS + 2},")
 
 
-def test_an_alerts_link_opens_its_chart_which_zooms_and_follows_the_zone(visit, daemon):
+def test_an_alerts_link_opens_its_chart_which_zooms_and_follows_the_zone(daemon, visit):
     (alert,) = daemon.get(f"/api/v1/alerts?series={quote(BROKEN)}").json()["alerts"]
     page = visit(daemon, alert["generatorURL"].split("/", 3)[3])
     assert {"Value", "Expected", "Normal range", "Forecast", "95% interval", "Alert", "Score"} <= set(traces(page))
@@ -208,7 +211,7 @@ def test_an_alerts_link_opens_its_chart_which_zooms_and_follows_the_zone(visit, 
     page.wait_for_url(lambda url: "end=" not in url)
 
 
-def test_real_and_noise_mark_an_alert_or_a_whole_incident(visit, daemon):
+def test_real_and_noise_mark_an_alert_or_a_whole_incident(daemon, visit):
     page = visit(daemon, series_path(BROKEN))
     press(page, "Noise")
     expect(page.get_by_role("button", name="Noise", pressed=True)).to_have_count(2)
@@ -223,7 +226,7 @@ def test_real_and_noise_mark_an_alert_or_a_whole_incident(visit, daemon):
     assert marks(daemon) == ["real"] * (PODS + 2)
 
 
-def test_accept_and_maintenance_ask_first_and_touch_only_that_series(visit, daemon):
+def test_accept_and_maintenance_ask_first_and_touch_only_that_series(daemon, visit):
     page = visit(daemon, series_path(BROKEN))
     press(page, "Accept as normal")
     press(page, "Cancel")
@@ -243,7 +246,7 @@ def test_accept_and_maintenance_ask_first_and_touch_only_that_series(visit, daem
     assert daemon.get("/api/v1/maintenance").json() == {"maintenance": []}
 
 
-def test_markup_stays_text_in_every_view_and_every_view_fits_a_phone(visit, daemon):
+def test_markup_stays_text_in_every_view_and_every_view_fits_a_phone(daemon, visit):
     name = f'{MARKUP}{{pod="{MARKUP}",zone="eu"}}'
     incident = daemon.get("/api/v1/incidents").json()["incidents"][0]["id"]
     page = visit(daemon, viewport=PHONE, is_mobile=True, has_touch=True)
@@ -265,14 +268,14 @@ def test_a_groups_alert_shows_the_members_that_it_blames(visit):
         page.close()
 
 
-def test_what_is_not_there_is_said_plainly(visit, daemon):
+def test_what_is_not_there_is_said_plainly(daemon, visit):
     page = visit(daemon, series_path("gone"), expected=[404])
     expect(page.locator("main")).to_contain_text("No series has this name")
     page.goto("incident?id=gone")
     expect(page.locator("main")).to_contain_text("No such incident")
 
 
-def test_the_theme_is_remembered_and_a_pause_stops_the_refreshing(visit, daemon):
+def test_the_theme_is_remembered_and_a_pause_stops_the_refreshing(daemon, visit):
     page = visit(daemon, color_scheme="light")
     press(page, "Switch between light and dark")
     page.clock.install()

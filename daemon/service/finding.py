@@ -15,7 +15,7 @@ from tidegauge.sinks.labels import encodable
 
 
 class Finder:
-    """Gives ids in order of text. Spelling a fleet takes a while, so its texts are kept for as long as somebody is looking."""
+    """Gives ids in order of text. Spelling a fleet takes a while, so its texts are kept while somebody is looking."""
 
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon

@@ -44,7 +44,8 @@ def test_the_demo_serves_what_it_has_learnt_and_leaves_nothing_behind(tmp_path):
         try:
             said = ""
             while "Ctrl-C" not in said:
-                assert (line := demo.stdout.readline()), said
+                line = demo.stdout.readline()
+                assert line, said
                 said += line
             with urlopen(re.search(r"http://\S+", said)[0] + "api/v1/series?limit=1000") as reply:
                 series = json.load(reply)["series"]

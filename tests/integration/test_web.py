@@ -12,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.daemon_process import wait_until
 from tests.service.in_process import running
 
-PATIENCE = 45_000
+PATIENCE = 300_000  # a first request may wait for the compiler
 MARKUP = "<img src=x onerror=alert(1)></script><b>"
 BROKEN = 'latency{pod="0",zone="eu"}'
 WIDER = 'latency{canary="yes",pod="0",zone="eu"}'

@@ -22,6 +22,10 @@ def command(
     out: Annotated[Path | None, Option(metavar="FILE", help="Write the config with the tuned rules added.")] = None,
     miss_cost: MissCost = 10,
     page_cost: PageCost = 1,
+    learn: Annotated[bool, Option("--learn", help="Train a model on the detectors' scores, from the labels.")] = False,
+    classifier: Annotated[
+        str | None, Option(metavar="NAME", help="With --learn: one of scikit-learn's, in place of LogisticRegression.")
+    ] = None,
 ) -> None:
     """Find the rules that meet a page budget or, with labels, have the lowest cost."""
     import yaml
@@ -35,12 +39,20 @@ def command(
 
     if pages_per_week is not None and not 0 <= pages_per_week < math.inf:
         raise InputError(f"--pages-per-week must be a number from 0 up, not {pages_per_week}")
+    if classifier and not learn:
+        raise InputError("--classifier is for --learn")
     prices, config = Prices(miss_cost, page_cost), load_config(source.config, source.timezone)
     with output_file(out, [*source.paths(), *filter(None, [labels])]) if out else nullcontext() as file:
         windows = windows_for(labels, config, source.date_order, source.encoding)
         job = source.load(config=config)
         incidents = Incidents.of(job.history, windows)
-        tuning = Tuner(job, config, incidents, pages_per_week, prices).run(progress_bar)
+        terms = job, config, incidents, pages_per_week, prices
+        if learn:
+            from tidegauge.learning.learner import Learner
+
+            tuning = Learner(*terms, classifier).run(progress_bar)
+        else:
+            tuning = Tuner(*terms).run(progress_bar)
         if file:
             text = source.config.read_bytes() if source.config else b"rules: []\n"
             if source.timezone and not source.config:

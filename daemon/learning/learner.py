@@ -83,15 +83,15 @@ class Learner(Tuner):
         labels: Labels | None,
         budget: float | None,
         prices: Prices,
-        classifier: str = training.LOGISTIC,
+        classifier: str | None = None,
     ) -> None:
         if labels is None:
             raise InputError("--learn needs to know which alerts were real: give --labels, or a `label` column")
         if job.history.count > MOST_SAMPLES:
             raise InputError(f"--learn takes up to {MOST_SAMPLES:,} samples, and these are {job.history.count:,}")
         super().__init__(job, config, labels, budget, prices)
-        self._classifier = classifier
-        training.classifier(classifier)
+        self._classifier = classifier or training.LOGISTIC
+        training.classifier(self._classifier)
 
     def run(self, stage: Stage = unwatched) -> Tuning:
         def replayed(title: str, config: Config) -> dict[int, Outcomes]:

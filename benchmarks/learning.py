@@ -1,0 +1,75 @@
+"""What `tune --learn` gains on the second half of each labelled series, after learning on the first.
+
+    python -m benchmarks.learning FOLDER [--classifier NAME]
+
+Each file has the columns timestamp, value and label. Learning sees the first half alone, its own test included.
+"""
+
+import argparse
+from pathlib import Path
+
+import pandas as pd
+
+from tidegauge.backtesting.alert_scores import Incident, Prices, Stretches, Tally, Truth, figures, judge, paging
+from tidegauge.backtesting.candidates import recorded
+from tidegauge.backtesting.labels import BRIDGED, Labels
+from tidegauge.config import Config
+from tidegauge.errors import InputError
+from tidegauge.history.loading import load
+from tidegauge.learning.learner import Learner
+
+Result = tuple[Tally, list[Incident]]
+
+
+def second_half(frame: pd.DataFrame, config: Config) -> Result:
+    job = load(frame, config=config)
+    recording = recorded(job, lambda share: None)
+    [track], labels = recording.tracks(), Labels.of(job.history, None)
+    assert labels
+    half, (pages, firing) = len(track.rows) // 2, paging(track)
+    labelled = labels.reader(recording)(track).labelled[half:]
+    incidents = Stretches.of(labelled, BRIDGED)
+    truth = Truth(labelled, incidents, incidents.first)
+    return judge(track.times[half:], truth, pages[pages >= half] - half, firing[half:])
+
+
+def described(results: list[Result]) -> str:
+    incidents = [one for _, some in results for one in some]
+    found = figures(Tally.total([tally for tally, _ in results]), incidents, 1, Prices())
+    caught = f"{found['caught']} of {found['incidents']}"
+    return f"{caught} | {found['false_pages']} | {found['cost']:g} | {found['event_f1']:.2f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--classifier")
+    options = parser.parse_args()
+    totals: dict[str, list[Result]] = {"default": [], "as tune decides": [], "with every model, tested or not": []}
+    columns = "Caught | False pages | Cost | Event F1"
+    print(f"| Series | Model | {columns} | With the model: {columns} |\n{'|---' * 10}|")
+    for path in sorted(options.folder.glob("*.csv*")):
+        frame, config = pd.read_csv(path), Config()
+        default = learned = second_half(frame, config)
+        job = load(frame[: len(frame) // 2])
+        try:
+            tuning = Learner(job, config, Labels.of(job.history, None), None, Prices(), options.classifier).run()
+        except InputError:
+            verdict = "too few incidents"
+        else:
+            verdict = "adopted" if tuning.adopted else f"p = {tuning.chance:.2f}" if tuning.change else "no better"
+            learned = second_half(frame, tuning.change.applied(config)) if tuning.change else default
+        for results, one in zip(
+            totals.values(), (default, learned if verdict == "adopted" else default, learned), strict=True
+        ):
+            results.append(one)
+        print(
+            f"| {path.name.split('.')[0]} | {verdict} | {described([default])} | {described([learned])} |", flush=True
+        )
+    print(f"\n| All series | {columns} |\n{'|---' * 5}|")
+    for title, results in totals.items():
+        print(f"| {title} | {described(results)} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -6,11 +6,13 @@ from pydantic import Field, FiniteFloat, model_validator
 
 from tidegauge.config.fields import Duration, Section, SeriesSelector, Several
 from tidegauge.config.models import JointDetectors
+from tidegauge.config.plugins import Plugins
 from tidegauge.config.rules import LabelName, Text
 from tidegauge.times import MINUTE
 
 _ONLY_FOR = {
     "detectors": ("joint",),
+    "plugins": ("joint",),
     "method": ("peers",),
     "drivers": ("drivers",),
     "direction": ("peers", "drivers"),
@@ -36,6 +38,8 @@ class Group(Section):
     detectors: JointDetectors | None = None
     """For `joint`: some of `mahalanobis`, `breadth`, `corroboration`, `knn`, `pca`, `lof` and `isolation_forest`. By
     default the first three."""
+    plugins: Plugins = ()
+    """For `joint`: anomaly detectors from PyOD, river or an entry point, beside `detectors`."""
     method: Literal["mad", "dbscan"] = "mad"
     """For `peers`: the pack is what lies near the median, or the cluster that holds most members."""
     allow_late: Duration = MINUTE

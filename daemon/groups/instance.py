@@ -1,7 +1,7 @@
 """One group of series: a configured group has one for each combination of its `by` labels."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,9 @@ from tidegauge.groups.peers import Peers
 from tidegauge.series import Series
 from tidegauge.times import SECOND
 
+if TYPE_CHECKING:
+    from tidegauge.groups.consultation import Consultation, Released
+
 METHODS: dict[str, type[Method]] = {"joint": Joint, "peers": Peers, "drivers": Drivers}
 GATHERING = 10 * SECOND  # a new group waits this long for more members, whose history may be on its way
 
@@ -44,9 +47,16 @@ class Instance:
         self.opens_at: int | None = None
         self.is_open = False
         self._explanations: dict[Series, tuple[str, list[Series]]] = {}
+        self.patient = True
+        self.consultation: Consultation | None = None
+        if group.plugins:
+            from tidegauge.groups import consultation
+
+            self.consultation = consultation.Consultation(group.plugins, str(self.series[0])[:200])
 
     def regroup(self, joining: dict[int, Series], leaving: set[int], clock: int, results: Results) -> None:
         """Members are kept in the order of their names, so that no result depends on which came first."""
+        self.hear_plugins(clock, results, must=True)
         ids, members = [*self.ids.tolist(), *joining], [*self.members, *joining.values()]
         staying = [place for place, one in enumerate(ids) if one not in leaving]
         order = np.array(sorted(staying, key=lambda place: (members[place].name, members[place].labels)), np.intp)
@@ -75,12 +85,30 @@ class Instance:
         for frames in self.queue.frames(hold, flush):
             self.is_open = True
             findings = self.method.judge(frames)
-            rows, events = np.zeros(findings.size, ROW), np.empty(2 * findings.size, ALERT)
-            written, count = decide(
-                findings, frames.times, frames.steps, self.thresholds, self.states, self.latest, rows, events
-            )
-            results.derived.append(Derived(rows[:written], self.series, self.settings))
-            results.alerts += self._alerts(events[:count], frames)
+            if self.consultation:
+                joint = cast(Joint, self.method)
+                self._decide_released(self.consultation.consult(frames, findings, joint, clock, self.patient), results)
+            else:
+                self._decide(frames, findings, results)
+
+    def hear_plugins(self, clock: int, results: Results, must: bool = False) -> None:
+        if self.consultation:
+            self._decide_released(self.consultation.release(clock, self.patient, must), results)
+
+    def _decide_released(self, released: "list[Released]", results: Results) -> None:
+        joint, problems = cast(Joint, self.method), cast("Consultation", self.consultation).problems
+        for frames, findings, joint.blame, joint.broad in released:
+            self._decide(frames, findings, results)
+        results.problems += problems
+        problems.clear()
+
+    def _decide(self, frames: Frames, findings: NDArray[Any], results: Results) -> None:
+        rows, events = np.zeros(findings.size, ROW), np.empty(2 * findings.size, ALERT)
+        written, count = decide(
+            findings, frames.times, frames.steps, self.thresholds, self.states, self.latest, rows, events
+        )
+        results.derived.append(Derived(rows[:written], self.series, self.settings))
+        results.alerts += self._alerts(events[:count], frames)
 
     def tick(self, clock: int, preparation: NDArray[Any], results: Results) -> None:
         if self.opens_at is None:
@@ -99,7 +127,7 @@ class Instance:
 
     def _silences(self, clock: int, preparation: NDArray[Any]) -> NDArray[np.int64]:
         silences: NDArray[np.int64] = clock - preparation["heard_at"][self.ids]
-        silences[self.queue.members["queued"] > 0] = 0
+        silences[(self.queue.members["queued"] > 0) | bool(self.consultation and self.consultation.waiting)] = 0
         return silences if self.method.per_member else silences.min(keepdims=True)
 
     def accept(self, ids: NDArray[np.int32], results: Results) -> None:
@@ -129,6 +157,9 @@ class Instance:
         arrays |= {"waiting": self.queue.members, "queued": self.queue.cells, "passed": self.queue.passed}
         arrays |= {f"method.{name}": array for name, array in self.method.arrays.items()}
         arrays["names"] = np.frombuffer(encode_series(self.members), np.uint8)
+        if self.consultation:
+            meta["plugins"], own = self.consultation.export()
+            arrays |= own
         return meta, arrays
 
     def restore(self, meta: dict[str, Any], arrays: Arrays) -> None:
@@ -148,6 +179,8 @@ class Instance:
         method.members = converted(arrays["members"], method.member_state)
         as_bytes(method.members)[:] *= kept
         method.regroup(self.members)
+        if self.consultation:
+            self.consultation.restore(meta["plugins"], arrays)
 
     def _series_of(self, member: Series) -> Series:
         labels = dict(member.labels)

@@ -45,8 +45,11 @@ class Joint(Method):
         self.arrays = {"state": np.zeros(1, relations.STATE), "peaks": np.zeros(len(self._names), PEAKS)}
         self.arrays |= {"covariance": np.zeros(0), "precision": np.zeros(0), "dimensions": np.zeros(1, np.int64)}
         self._detectors: list[tuple[detector.Detector, NDArray[Any]]] = []
-        self._blame: NDArray[np.float64] = np.zeros((0, 0))
-        self._leaders = np.zeros(0, np.int64)
+        self.points: NDArray[np.float64] = np.zeros((0, 0))
+        """This and the next three have a row for each of the frames that were judged last."""
+        self.widths: NDArray[np.int64] = np.zeros(0, np.int64)
+        self.blame: NDArray[np.float64] = np.zeros((0, 0))
+        self.broad: NDArray[np.bool_] = np.zeros(0, np.bool_)
 
     def regroup(self, series: Sequence[Series]) -> None:
         self._make_room(min(len(series), MOST_COLUMNS))
@@ -60,17 +63,19 @@ class Joint(Method):
     def judge(self, frames: Frames) -> NDArray[Any]:
         count, covariance = len(frames.times), self._square("covariance")
         points, widths = np.zeros((count, len(covariance))), np.zeros(count, np.int64)
-        statistics, self._blame = np.full((count, len(self._names)), np.nan), np.zeros(frames.cells.shape)
+        statistics, self.blame = np.full((count, len(self._names)), np.nan), np.zeros(frames.cells.shape)
         state = self.arrays["state"], self.members, covariance, self._square("precision")
-        relations.measure(*state, frames.cells, points, widths, statistics, self._blame)
+        relations.measure(*state, frames.cells, points, widths, statistics, self.blame)
         if len(self._names) > len(GROUP_STATISTICS):
             self._detect(points, widths, statistics)
-        findings, self._leaders = np.zeros((count, 1), FINDING), np.zeros(count, np.int64)
-        _calibrate(self.arrays["peaks"], self._margins, self._least, frames.times, statistics, findings, self._leaders)
+        findings, leaders = np.zeros((count, 1), FINDING), np.zeros(count, np.int64)
+        calibrate(self.arrays["peaks"], self._margins, self._least, frames.times, statistics, findings, leaders)
+        self.points, self.widths = points, widths
+        self.broad = np.array([name in ("breadth", "corroboration") for name in self._names])[leaders]
         return findings
 
     def explain(self, frames: Frames, frame: int, column: int, series: Sequence[Series]) -> tuple[str, list[Series]]:
-        blame, broad = self._blame[frame], self._names[self._leaders[frame]] in ("breadth", "corroboration")
+        blame, broad = self.blame[frame], self.broad[frame]
         blame = np.where(blame != 0, frames.cells["score"][frame], 0) if broad else blame
         order = np.argsort(-blame, kind="stable")[:MOST_NAMED]
         named = [series[place] for place in order if blame[place] >= NAMED_SHARE * blame[order[0]]]
@@ -120,7 +125,7 @@ def _score_and_learn(links: NDArray[Any], points: NDArray[np.float64]) -> NDArra
 
 
 @kernel
-def _calibrate(
+def calibrate(
     peaks: NDArray[Any],
     margins: NDArray[np.float64],
     least: NDArray[np.float64],

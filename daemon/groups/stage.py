@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidegauge.config.groups import Group
+from tidegauge.config.plugins import STORED
 from tidegauge.config.rules import Settings
 from tidegauge.engine.memory import grown
 from tidegauge.engine.records import THRESHOLDS
@@ -27,8 +28,14 @@ from tidegauge.series import Series
 SEAT = record(("instance", "i4"), ("member", "i4"))
 """Where a series is in a configured group. Instances count from 1."""
 
-_SHAPING = {"kind", "by", "drivers", "detectors"}  # with any other change, a group keeps what it has learnt
-_SETTINGS = Group.model_fields.keys() & Settings.model_fields.keys() - {"kind", "by", "detectors", "allow_late"}
+_SHAPING = {"kind", "by", "drivers", "detectors", "plugins"}  # with any other change, a group keeps what it has learnt
+_SETTINGS = Group.model_fields.keys() & Settings.model_fields.keys() - {
+    "kind",
+    "by",
+    "detectors",
+    "plugins",
+    "allow_late",
+}
 
 
 class Family:
@@ -113,9 +120,16 @@ class Groups:
     def instances(self) -> Iterator[Instance]:
         return (instance for family in self.families.values() for instance in family.instances.values())
 
+    def consulting(self) -> Iterator[Instance]:
+        """The instances that have plug-ins."""
+        return (one for family in self.families.values() if family.group.plugins for one in family.instances.values())
+
     def follow(self, entry: Entry, results: Results, clock: int) -> None:
         if isinstance(entry, Register | Reconfigure) or len(results.forgotten):
             self._follow_registry(results, clock)
+        for instance in self.consulting():
+            instance.patient = self._registry.patient
+            instance.hear_plugins(clock, results)
         if len(results.rows):
             for family in self.families.values():
                 family.fit(len(self._registry.block_of))
@@ -163,7 +177,7 @@ class Groups:
     def restore(self, meta: Any, arrays: Arrays) -> None:
         self._known, states = arrays["known"], unpack(meta["places"], arrays)
         for saved in meta["groups"]:
-            family = Family(Group.model_validate(saved["group"]))
+            family = Family(Group.model_validate(saved["group"], context=STORED))
             self.families[family.group.name] = family
             for one in saved["instances"]:
                 number = family.instance(tuple(map(tuple, one["labels"])))

@@ -32,7 +32,7 @@ class Fitted:
         self._adapter: Adapter = kind(model, plugin.parameters, seed)
         self._forecasts, self._drifts = kind in (Forecaster, Arima, Ets), kind is DriftDetector
         self._binary = any(base.__name__ == "BinaryDriftDetector" for base in model.__mro__)
-        self._confirms = not joint and plugin.threshold is None
+        self._joint, self._confirms = joint, not joint and plugin.threshold is None
         if joint and (self._forecasts or self._drifts):
             raise ValueError("a group needs an anomaly detector, and this follows one series")
         self._columns = list(range(window.shape[1])) if joint else self._chosen(plugin)
@@ -91,5 +91,8 @@ class Fitted:
             still = np.median(np.abs(np.diff(window[:, VALUE]))) == 0
             return 0.0, max(reach, FORECAST_MARGIN * least if still else 0.0, 1e-150)
         median, rare = np.quantile(usual, [0.5, RARE]).tolist()
+        if self._joint:  # a group compares it with its past peaks, so all it needs is a scale that holds between fits
+            floor = min(float(usual.min()), 0.0)
+            return floor, median - floor or rare - floor or 1.0
         # Where rare scores are also the highest possible, reaching them must count as passing.
         return median, max(0.999 * (rare - median), 1e-150)

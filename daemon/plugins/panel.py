@@ -16,6 +16,7 @@ from tidegauge.plugins.opinions import FEATURES, no_opinions
 from tidegauge.times import MINUTE, format_duration
 
 MAX_WAITING = 50_000  # a month of minutes, which a query may backfill at once
+MAX_WAITING_IN_ALL = 2_000_000
 MAX_WAIT = 10 * MINUTE
 
 

@@ -25,10 +25,9 @@ from tidegauge.learning.features import DETECTOR_FEATURES, as_score, features, l
 from tidegauge.plugins import stored_panels
 from tidegauge.plugins.ledger import Ids, Ledger
 from tidegauge.plugins.merging import LEARNED, TICKET
-from tidegauge.plugins.panel import Panel, Released
+from tidegauge.plugins.panel import MAX_WAITING_IN_ALL, Panel, Released
 
 MAX_SERIES = 5000
-MAX_WAITING_IN_ALL = 2_000_000
 
 _UNSEEN, _UNTOUCHED, _NO_MODEL = range(3)  # higher numbers stand for learned models
 

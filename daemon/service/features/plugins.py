@@ -1,5 +1,7 @@
 """In the daemon nothing waits for a plug-in but its own series, and its failures are counted."""
 
+from typing import TYPE_CHECKING, Any, cast
+
 import numpy as np
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -8,6 +10,9 @@ from tidegauge.engine.results import Results
 from tidegauge.engine.stream import Batch
 from tidegauge.service.daemon import Daemon
 from tidegauge.times import MILLISECOND
+
+if TYPE_CHECKING:
+    from tidegauge.groups.stage import Groups
 
 _JOB, _INTERVAL = "plugins", 200 * MILLISECOND
 
@@ -35,7 +40,7 @@ class _Plugins(Collector):
         if daemon.scheduler.get_job(_JOB):
             daemon.scheduler.remove_job(_JOB)
         self._waiting = 0
-        if any(rule.plugins for rule in daemon.config.rules):
+        if any(rule.plugins for rule in daemon.config.rules) or any(group.plugins for group in daemon.config.groups):
             daemon.every(_INTERVAL, lambda: daemon.worker.call(self._look), _JOB)
 
     def collect(self) -> list[Metric]:
@@ -45,11 +50,13 @@ class _Plugins(Collector):
         """Only an entry can bring results, so give the engine an empty one when some are ready."""
         from tidegauge.plugins.helpers import fitters, scorer
 
-        journal = self._daemon.journal
-        if stage := journal.engine.stages.second_opinions:
-            if stage.has_news:
-                journal.submit_ahead(Batch(np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0)))
-            self._waiting = stage.waiting
+        journal, stages = self._daemon.journal, self._daemon.journal.engine.stages
+        queues: list[Any] = [stages.second_opinions] if stages.second_opinions else []
+        if groups := cast("Groups | None", stages.running.get("groups")):
+            queues += [instance.consultation for instance in groups.consulting()]
+        if any(queue.has_news for queue in queues):
+            journal.submit_ahead(Batch(np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0)))
+        self._waiting = sum(queue.waiting for queue in queues)
         # A recovery would repeat the helpers' work, so that too brings the next snapshot nearer.
         before, self._helper_seconds = self._helper_seconds, fitters().busy_seconds + scorer().busy_seconds
         journal.busy_seconds += self._helper_seconds - before

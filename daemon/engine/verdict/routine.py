@@ -26,7 +26,9 @@ def excuse(state: Record, work: Record, moment: Record, row: Record) -> bool:
     """If the sample is part of a recurring event, widen its range to hold the event and lower its score."""
     reach = _reach(state, moment, work.down)
     if abs(row.value - state.blend.level) < state.limits[2 * JUMP]:
-        reach = max(reach, _reach(state, moment, not work.down))  # the baseline expects an event that came early or late
+        reach = max(
+            reach, _reach(state, moment, not work.down)
+        )  # the baseline expects an event that came early or late
     if reach <= abs(work.gap):
         return False
     row.score = min(row.score, CALM_SCORE * abs(work.gap) / reach)

@@ -2,7 +2,9 @@
 
 import json
 import re
+import textwrap
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,7 +66,11 @@ class Change:
         keys, place, (common, own) = dict(Document(text).value or {}), _place(config), self._both(config)
         rules = keys.get("rules") or []
         keys["rules"] = [*rules[:place], *common, *rules[place:], *own]
-        return yaml.safe_dump(keys, sort_keys=False, allow_unicode=True, width=120).encode()
+        with suppress(yaml.YAMLError, UnicodeError):
+            spliced = _spliced(text.decode(), place, common, own).encode()
+            if Document(spliced).value == keys:
+                return spliced
+        return _dumped(keys).encode()  # as when the rules are written in brackets, where lines cannot be added
 
     def _both(self, config: Config) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
         return self._common(config), self._own()
@@ -79,6 +85,38 @@ class Change:
 
     def _own(self) -> list[dict[str, Any]]:
         return [{"match": selector(series), "sensitivity": level} for series, level in self.own.items()]
+
+
+def _dumped(value: Any) -> str:
+    return yaml.safe_dump(value, sort_keys=False, allow_unicode=True, width=120)
+
+
+def _spliced(text: str, place: int, common: list[dict[str, Any]], own: list[dict[str, Any]]) -> str:
+    """The text with lines added, so that its comments and layout stay."""
+    text = re.sub(r"^rules: *(\[ *\])? *(?=#|\r?$)", "rules: ", text, flags=re.MULTILINE).replace(
+        "rules: \n", "rules:\n"
+    )
+    lines = (text if text.endswith("\n") or not text else text + "\n").splitlines(keepends=True)
+    root = yaml.compose(text, yaml.SafeLoader)
+    key, rules = next(((key, node) for key, node in (root.value if root else ()) if key.value == "rules"), (None, None))
+    if key is None:
+        return "".join(lines) + _dumped({"rules": common + own})
+    items = rules.value if isinstance(rules, yaml.SequenceNode) else []
+    indent = " " * (rules.start_mark.column if items else 2)
+
+    def line_after(count: int) -> int:
+        """The comments above the next rule stay with it."""
+        if not count:
+            return int(key.start_mark.line) + 1
+        node = items[count - 1]
+        while isinstance(node, yaml.CollectionNode) and not node.flow_style:
+            node = node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
+        return int(node.end_mark.line) + (node.end_mark.column > 0)
+
+    for count, added in (len(items), own), (place, common):
+        if added:
+            lines.insert(line_after(count), textwrap.indent(_dumped(added), indent))
+    return "".join(lines)
 
 
 def _place(config: Config) -> int:

@@ -11,10 +11,12 @@ from tidegauge.config import Config
 from tidegauge.config.groups import Group
 from tidegauge.config.loading import load_config
 from tidegauge.errors import InputError
+from tidegauge.history.partial_buckets import without_partial_buckets
 from tidegauge.history.replaying import Job, check_resampling
 from tidegauge.sources.files.account import quoted
 from tidegauge.sources.files.options import ReadOptions
 from tidegauge.sources.files.reading import Progress, read_frame, read_history
+from tidegauge.times import parse_duration
 
 JOINT = "joint"
 _MARKS = {None: None, "point": ".", ".": ".", "comma": ",", ",": ","}
@@ -78,8 +80,12 @@ def load(
         return Job(read_query(find_query(settings, url, query, step), options, since, until, progress), settings)
     paths = [data] if isinstance(data, str | os.PathLike) else data
     if isinstance(paths, list | tuple) and paths and all(isinstance(path, str | os.PathLike) for path in paths):
-        return Job.plan(read_history([Path(path) for path in paths], options, progress), settings, step, aggregate)
-    return Job.plan(read_frame(data, options), settings, step, aggregate)
+        history = read_history([Path(path) for path in paths], options, progress)
+    else:
+        history = read_frame(data, options)
+    if step is not None and aggregate in ("sum", "count"):
+        history = without_partial_buckets(history, parse_duration(step), settings.timezone)
+    return Job.plan(history, settings, step, aggregate)
 
 
 def settled_config(config: Config | Mapping[str, Any] | str | Path | None, timezone: str | None) -> Config:

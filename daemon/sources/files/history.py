@@ -27,6 +27,7 @@ class History:
     count: int
     start: int
     end: int
+    """Samples outside these two times are passed over."""
     store: SampleStore
     places: NDArray[np.int32]
     """From the store's numbers for series, which are per file, to places in `series`."""
@@ -36,9 +37,11 @@ class History:
 
     def chunk(self, number: int) -> NDArray[Any]:
         samples = self.store.chunk(number)
+        if len(samples) and (samples["time"][0] < self.start or samples["time"][-1] > self.end):
+            samples = samples[slice(*np.searchsorted(samples["time"], [self.start, self.end + 1]))]
         samples["series"] = self.places[samples["series"]]
         return samples
 
     def chunks(self) -> Iterator[NDArray[Any]]:
         """Arrays of `samples.SAMPLE` in time order. Samples with one time are in one chunk, in the input's order."""
-        return map(self.chunk, range(len(self.store)))
+        return filter(len, map(self.chunk, range(len(self.store))))

@@ -26,6 +26,10 @@ _DATUM = re.compile(rf"{DATE}|^[-+]?[\d.,]+(e[-+]?\d+)?$", re.IGNORECASE)
 _TIME = re.compile(rf"{DATE}|^\d{{10}}", re.IGNORECASE)
 
 
+def _best_rank(row: list[str]) -> int:
+    return min(rank for cell in row if (rank := time_rank(cell)) is not None)
+
+
 def find_header(rows: list[list[str]]) -> tuple[list[str], int]:
     """The header and the place of the first row after it. Titles and remarks above it are passed over."""
     filled = [i for i, row in enumerate(rows) if sum(bool(cell.strip()) for cell in row) >= 2]
@@ -37,7 +41,12 @@ def find_header(rows: list[list[str]]) -> tuple[list[str], int]:
     above = [i for i in range(body) if any(map(str.strip, rows[i])) and len(rows[i]) >= 2]
     named = [i for i in above if i in filled and any(time_rank(cell) is not None for cell in rows[i])]
     if candidates := [i for i in named if i not in dated] or [i for i in above if i not in data] or above:
-        fullest = max(candidates, key=lambda i: (sum(bool(cell.strip()) for cell in rows[i]), i if named else -i))
+        # A row of units may start with `TS` or `t` too, right under the header.
+        units = {i for i in named if i - 1 in named and _best_rank(rows[i - 1]) < _best_rank(rows[i])}
+        fullest = max(
+            candidates,
+            key=lambda i: (sum(bool(cell.strip()) for cell in rows[i]), i not in units, i if named else -i),
+        )
         chosen = next(i for i in candidates if set(distinct(rows[i])) == set(distinct(rows[fullest])))
         return distinct([re.sub(r"^#\s+", "", rows[chosen][0]), *rows[chosen][1:]]), chosen + 1
     if body == len(rows):

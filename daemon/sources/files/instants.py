@@ -137,7 +137,7 @@ def _number_format(numbers: pa.Array) -> str:
     return "epoch"
 
 
-def _offset(zone: str) -> float:
+def zone_offset(zone: str) -> float:
     if found := re.search(r"([+-])(\d\d?):?(\d\d)?$", zone):
         return (int(found[2]) * HOUR + int(found[3] or 0) * MINUTE) * (-1 if found[1] == "-" else 1)
     return _ZONE_HOURS.get(zone, np.nan) * HOUR
@@ -183,7 +183,7 @@ class TimeReader:
     """Reads one column of times."""
 
     def __init__(self, order: str | None, all_cells: Callable[[], Iterable[pa.Array]], account: Account) -> None:
-        self._order, self._all_cells, self._account = order, all_cells, account
+        self.order, self._all_cells, self._account = order, all_cells, account
         self._number_format = ""
 
     def read(self, cells: pa.Array, place: Callable[[int], str]) -> Instants:
@@ -256,8 +256,8 @@ class TimeReader:
         times = _wall_times(pc.coalesce(pc.binary_join_element_wise(clock, year, ""), cells))
         zones, names = factorize(zone.fill_null(""))
         # An abbreviation with several meanings is left to --timezone.
-        offsets = np.array([_offset(name) for name in names.to_pylist()])[zones]
-        if unknown := [name for name in names.to_pylist() if name and np.isnan(_offset(name))]:
+        offsets = np.array([zone_offset(name) for name in names.to_pylist()])[zones]
+        if unknown := [name for name in names.to_pylist() if name and np.isnan(zone_offset(name))]:
             self._account.note(f"The zone {quoted(unknown[0])} is not known, so those times are read in --timezone.")
         read = (times != NO_TIME) & ~numeric
         instants.times[read] = times[read] + DAY * end_of_day[read] - np.nan_to_num(offsets[read]).astype(np.int64)
@@ -269,8 +269,8 @@ class TimeReader:
         if not short.any():
             return cells
         first = int(short.argmax())
-        self._order = self._order or self._settle_order(cells[first].as_py(), place(first))
-        year, month, day = {"dmy": (c, b, a), "mdy": (c, a, b), "ymd": (a, b, c)}[self._order]
+        self.order = self.order or self._settle_order(cells[first].as_py(), place(first))
+        year, month, day = {"dmy": (c, b, a), "mdy": (c, a, b), "ymd": (a, b, c)}[self.order]
         year = pc.replace_substring_regex(
             pc.replace_substring_regex(year, r"^([0-6]\d)$", r"20\1"), r"^(\d\d)$", r"19\1"
         )

@@ -1,6 +1,7 @@
 """From the cells of one table to samples."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,16 +14,15 @@ from tidegauge.errors import InputError
 from tidegauge.sources.files.account import Account, quoted
 from tidegauge.sources.files.catalogue import Catalogue
 from tidegauge.sources.files.instants import NO_TIME, TimeReader
-from tidegauge.sources.files.layout import find_layout
+from tidegauge.sources.files.layout import NORMAL, find_layout
 from tidegauge.sources.files.local_time import in_second_pass, instants_of
 from tidegauge.sources.files.numbers import NOTHING, NumberReader, Numbers, decimal_mark
 from tidegauge.sources.files.options import ReadOptions
 from tidegauge.sources.files.samples import SAMPLE, joined
 from tidegauge.sources.files.table import Rows, Table, factorize, is_text, matches, trimmed
-from tidegauge.sources.files.time_columns import time_cells
+from tidegauge.sources.files.time_columns import header_offset, time_cells
 from tidegauge.sources.files.units import SHARE, scale
 
-_NORMAL = r"^(0+([.,]0*)?|false|f|no|n|normal|ok|good|benign)$"
 _SURVEYED_CELLS = 5000
 
 
@@ -31,14 +31,15 @@ class Interpreter:
         self._table, self._options, self._catalogue, self._account = table, options, catalogue, account
         self.layout = layout = find_layout(table, first, options, account)
         self._times = TimeReader(
-            options.date_order, lambda: (time_cells(rows, layout.time) for rows in self._again()), account
+            options.date_order, lambda: (time_cells(rows, layout.time, table.header) for rows in table.again()), account
         )
         self._numbers = NumberReader(
             options.decimal or decimal_mark(self._text_values(first, _SURVEYED_CELLS // len(first.columns) + 1)),
             table.delimiter,
-            lambda: (self._text_values(rows, len(rows)) for rows in self._again()),
+            lambda: (self._text_values(rows, len(rows)) for rows in table.again()),
             account,
         )
+        self._offset = header_offset(table.header[layout.time[-1]])
         self._known: dict[tuple[str, ...], list[int]] = {}
         self._units: dict[int, str] = {}
         self._repeated_hours: list[tuple[NDArray[Any], NDArray[np.int64]]] = []
@@ -70,8 +71,9 @@ class Interpreter:
             samples["time"] = np.where(in_second_pass(samples, self._direction < 0), later, samples["time"])
         return samples
 
-    def _again(self) -> Iterator[Rows]:
-        return self._table.batches(Account())
+    def settled(self) -> ReadOptions:
+        """The options with what this table has proved, for the next part of its file."""
+        return replace(self._options, date_order=self._times.order, decimal=self._numbers.mark)
 
     def _text_values(self, rows: Rows, count: int) -> pa.Array:
         texts = [rows.columns[i][:count] for i in self.layout.values if is_text(rows.columns[i])]
@@ -79,12 +81,15 @@ class Interpreter:
 
     def _read_times(self, rows: Rows) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The earliest and the latest instant that each row may mean."""
-        cells = time_cells(rows, self.layout.time)
+        cells = time_cells(rows, self.layout.time, self._table.header)
         instants = self._times.read(cells, rows.place)
         unread = instants.times == NO_TIME
         self._timed += int((~unread).sum())
         if unread.any():
             self._account_for_untimed(rows, cells, np.flatnonzero(unread))
+        if self._offset is not None:
+            times = np.where(instants.local & ~unread, instants.times - self._offset, instants.times)
+            return times, times
         if self._options.timezone == "UTC" or not (local := instants.local & ~unread).any():
             return instants.times, instants.times
         times, later = instants.times.copy(), instants.times.copy()
@@ -169,7 +174,8 @@ class Interpreter:
             known = self._units[int(series[row])] = self._units.get(int(series[row]), unit)
             (base, factor), (known_base, known_factor) = scale(unit), scale(known)
             # 900 beside 1.2 KiB is in bytes, but 900 beside 850 ms could be anything.
-            unclear = {base, known_base} & {"s", SHARE} and factor != known_factor
+            # And 250m beside 2 may be thousandths, minutes, metres or millions.
+            unclear = ({base, known_base} & {"s", SHARE} and factor != known_factor) or "m" in (unit, known)
             if base != known_base and ((unit and known) or unclear):
                 both = " and ".join(quoted(name) if name else "no unit" for name in (known, unit))
                 raise InputError(f"{place(row)}: one series has values with {both}, which cannot be converted")
@@ -224,4 +230,4 @@ def _groups(columns: list[pa.Array], padded: bool) -> tuple[NDArray[Any], list[A
 
 def _truth(cells: pa.Array) -> NDArray[np.bool_]:
     codes, distinct = factorize(cells)
-    return ~matches(trimmed(distinct), f"{_NORMAL}|{NOTHING}")[codes]
+    return ~matches(trimmed(distinct), f"{NORMAL}|{NOTHING}")[codes]

@@ -22,10 +22,14 @@ DOCUMENT_BYTES = 256 << 20  # a document is parsed whole, into about ten times i
 
 
 def json_tables(name: str, head: str, open_text: Callable[[], IO[bytes]], account: Account) -> Iterator[Table]:
-    with open_text() as stream:
-        if _has_lines(head):
+    def parts(account: Account) -> Iterator[Table]:
+        with open_text() as stream:
             yield from _line_tables(name, stream, account)
-            return
+
+    if _has_lines(head):
+        yield from (replace(table, parts=lambda: parts(Account())) for table in parts(account))
+        return
+    with open_text() as stream:
         text = stream.read(DOCUMENT_BYTES + 1)
     if len(text) > DOCUMENT_BYTES:
         raise InputError(f"{name}: one JSON document may have {DOCUMENT_BYTES >> 20} MiB. Save it as JSON Lines or CSV")

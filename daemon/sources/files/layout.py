@@ -23,6 +23,8 @@ _ROW_NUMBERS = {"index", "row", "no", "nr"}
 _ID = re.compile(r"(?i:(^|[\s_.-])(id|uuid))$|[a-z]I[dD]$")
 _KEY = re.compile(r"(^|[\s_.-])(code|port|shard|partition|status|store|zip|sku|le|quantile)$", re.IGNORECASE)
 _NAMELESS = re.compile(r"Unnamed: \d+|__index_level_\d+__|#")
+NORMAL = r"^(0+([.,]0*)?|false|f|no|n|normal|ok|good|benign)$"
+_VERDICT = rf"{NORMAL}|{NOTHING}|^(-?[\d.,]+|true|t|yes|y|x|bad)$|anomal|abnormal|outlier|incident|outage|attack|fault"
 _SURVEYED_ROWS = 500
 
 
@@ -57,7 +59,10 @@ def find_layout(table: Table, rows: Rows, options: ReadOptions, account: Account
         return found[0] if found else None
 
     layout = Layout(find_time(table, free, options.time_column), labels=sorted(labels - unwanted))
-    layout.truth = claim(["label"])
+    # A column of names alone, such as web and db, tells series apart: as ground truth it would mark every row.
+    if (truth := claim(["label"])) is not None and matches(trimmed(free[truth]), _VERDICT).any():
+        layout.truth = truth
+    _refuse_tables_side_by_side(table, free, layout.time[0])
     free = {i: cells for i, cells in free.items() if i not in (*layout.time, layout.truth)}
     value, series = claim(_VALUE_NAMES), claim(_SERIES_NAMES)
     kinds = {i: _kind(cells) for i, cells in free.items()}
@@ -86,6 +91,16 @@ def find_layout(table: Table, rows: Rows, options: ReadOptions, account: Account
             f"The columns are {table.listed()}"
         )
     return layout
+
+
+def _refuse_tables_side_by_side(table: Table, free: dict[int, pa.Array], time: int) -> None:
+    """With a time column for each series, one of them must not stamp the values of all."""
+    for i, cells in free.items():
+        if table.header[i] == f"{table.header[time]} (2)" and not cells.equals(free[time]):
+            raise InputError(
+                f"{table.name}: columns {time + 1} and {i + 1} are both named {quoted(table.header[time])} and hold "
+                f"different times. Save each table as a file of its own, or give --ignore {quoted(table.header[i])}"
+            )
 
 
 def _are_addresses(cells: pa.Array) -> bool:

@@ -101,20 +101,20 @@ class NumberReader:
     def __init__(
         self, mark: str | None, delimiter: str, all_cells: Callable[[], Iterable[pa.Array]], account: Account
     ) -> None:
-        self._mark, self._delimiter, self._all_cells, self._account = mark, delimiter, all_cells, account
+        self.mark, self._delimiter, self._all_cells, self._account = mark, delimiter, all_cells, account
 
     def read(self, cells: pa.Array, place: Callable[[int], str]) -> Numbers:
         if not is_text(cells):
             return Numbers(_floats(cells))
         if (nothing := mask(pc.is_in(cells, _USUAL_NOTHING))).any():
             cells = pc.if_else(nothing, _NULL, cells)
-        if self._mark == ",":
+        if self.mark == ",":
             values = None
             if not mask(pc.match_substring(cells, ".")).any():
                 values = _plain_floats(pc.replace_substring(cells, ",", "."))
         else:
             values = _plain_floats(cells)
-            in_doubt = self._mark is None and self._delimiter == ";"
+            in_doubt = self.mark is None and self._delimiter == ";"
             if in_doubt and mask(pc.match_substring(cells, ".")).any():
                 values = None
         if values is not None:
@@ -129,10 +129,10 @@ class NumberReader:
         parts = _parts(cells)
         digits = parts["digits"]
         either, point, comma = (matches(digits, pattern) for pattern in (_EITHER, _BY_POINT, _BY_COMMA))
-        if self._mark is None and (either.any() or (point != comma).any()):
+        if self.mark is None and (either.any() or (point != comma).any()):
             first = int(either.argmax())
-            self._mark = decimal_mark(cells[:10_000]) or self._settle_mark(digits, first, place(first))
-        comma &= ~point | (self._mark == ",")
+            self.mark = decimal_mark(cells[:10_000]) or self._settle_mark(digits, first, place(first))
+        comma &= ~point | (self.mark == ",")
         by_comma = pc.replace_substring(pc.replace_substring(digits, ".", ""), ",", ".")
         text = pc.if_else(comma, by_comma, pc.replace_substring(digits, ",", ""))
         readable = (point | comma) & matches(digits, r"\d")

@@ -45,15 +45,17 @@ class Collector:
         self._store.add(samples)
         self._count += len(samples)
 
-    def add_table(self, table: Table) -> None:
+    def add_table(self, table: Table, options: ReadOptions) -> ReadOptions:
+        """Returns the options for the next part of the same file."""
         self._columns.update(name.lower() for name in table.header)
         interpreter = None
         for rows in table.batches(self.account):
-            interpreter = interpreter or Interpreter(table, rows, self.options, self.catalogue, self.account)
+            interpreter = interpreter or Interpreter(table, rows, options, self.catalogue, self.account)
             self.add(interpreter.samples(rows))
         if interpreter:
             self.add(interpreter.finish())
             self._labelled |= interpreter.layout.truth is not None
+        return interpreter.settled() if interpreter else options
 
     def finish(self, name: str) -> History:
         if not self._count:
@@ -74,7 +76,7 @@ class Collector:
 
 def read_frame(frame: Any, options: ReadOptions) -> History:
     collector = Collector(options)
-    collector.add_table(frame_table(frame))
+    collector.add_table(frame_table(frame), options)
     return collector.finish("the frame")
 
 
@@ -89,8 +91,9 @@ def read_history(paths: Sequence[Path], options: ReadOptions, progress: Progress
             def on_read(position: int, number: int = number, size: int = size) -> None:
                 progress((number + position / max(size, 1)) / len(files))
 
+            settled = options
             for table in open_tables(name, path, options, collector.account, on_read):
-                collector.add_table(table)
+                settled = collector.add_table(table, settled)
     return collector.finish(name if len(files) == 1 else f"{len(files)} files")
 
 

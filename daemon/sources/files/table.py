@@ -36,6 +36,18 @@ class Table:
     """Columns that the format itself declares to be labels."""
     typed: bool = False
     """Whether the format tells text from numbers."""
+    parts: Callable[[], Iterator["Table"]] | None = None
+    """When this is one of several parts of a file: all of them, from the top."""
+
+    def again(self) -> Iterator[Rows]:
+        """All the rows of the file, in this table's columns."""
+        if self.parts is None:
+            yield from self.batches(Account())
+            return
+        for part in self.parts():
+            for rows in part.batches(Account()):
+                cells, empty = dict(zip(part.header, rows.columns, strict=True)), pa.nulls(len(rows), pa.string())
+                yield Rows([cells.get(name, empty) for name in self.header], rows.place)
 
     def listed(self) -> str:
         return ", ".join(map(quoted, self.header[:10])) + (" and more" if len(self.header) > 10 else "")

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from tidegauge.errors import InputError
 from tidegauge.sources.files.account import quoted
-from tidegauge.sources.files.instants import DATE
+from tidegauge.sources.files.instants import DATE, zone_offset
 from tidegauge.sources.files.numbers import NOTHING
 from tidegauge.sources.files.table import Rows, Table, is_text, matches, trimmed
 
@@ -28,6 +28,16 @@ def time_rank(name: str) -> int | None:
     """How good a name this is for the time column; lower is better."""
     key = simplified(name)
     return _NAMES.index(key) if key in _NAMES else len(_NAMES) if _TIME_LIKE.search(key) else None
+
+
+def header_offset(name: str) -> int | None:
+    """How far ahead of UTC a column's name says that its times are.
+
+    >>> [header_offset(name) for name in ("time_utc", "Time (GMT-01:00)", "time", "outcome_date")]
+    [0, -3600000000, None, None]
+    """
+    found = re.search(r"(?:(?<![a-zA-Z])(?i:utc|gmt)|(?<=[a-z])(?:UTC|Utc))([+-]\d\d?(?::?\d\d)?)?(?![a-z])", name)
+    return int(zone_offset(found[1] or "UTC")) if found else None
 
 
 def mostly(cells: pa.Array, pattern: str) -> bool:
@@ -69,15 +79,24 @@ def find_time(table: Table, free: dict[int, pa.Array], chosen: str | None) -> li
     parts = [keys.get(name) for name in ("year", "month", "day", "hour", "minute", "second", "")]
     if (count := [*parts[:-1], None].index(None)) >= 2:
         return [i for i in parts[:count] if i is not None]
+    if (
+        "year" in keys
+        and (part := next((keys[name] for name in ("quarter", "week") if name in keys), None)) is not None
+    ):
+        return [keys["year"], part]
     if found := named or [i for i in list(free)[:1] if epoch(i) or (not table.header[i] and mostly(free[i], _YEAR))]:
         return found[:1]
+    if sum(bool(re.match(DATE, trimmed(cells[:1])[0].as_py(), re.IGNORECASE)) for cells in free.values()) > 2:
+        raise InputError(
+            f"{table.name}: the dates run along a row. Transpose the table, so that they run down a column"
+        )
     raise InputError(
         f"{table.name}: no column holds dates or has a name such as timestamp, time or date. "
         f"Name one with --time-column. The columns are {table.listed()}"
     )
 
 
-def time_cells(rows: Rows, columns: list[int]) -> pa.Array:
+def time_cells(rows: Rows, columns: list[int], header: list[str]) -> pa.Array:
     """The time of each row as one cell."""
     if len(columns) == 1:
         return rows.columns[columns[0]]
@@ -85,6 +104,9 @@ def time_cells(rows: Rows, columns: list[int]) -> pa.Array:
     if matches(parts[0][:100], DATE).any():
         date = pc.replace_substring_regex(parts[0], r"[ T]00:00:00[.0]*$", "")
         return pc.binary_join_element_wise(date, pc.replace_substring_regex(parts[1], r"^(\d\d?)$", r"\1:00"), " ")
+    if letter := {"quarter": "Q", "week": "W"}.get(simplified(header[columns[1]])):
+        number = pc.utf8_lpad(pc.replace_substring_regex(parts[1], r"^\D+", ""), 2 if letter == "W" else 1, "0")
+        return pc.binary_join_element_wise(parts[0], number, f"-{letter}")
     year, month, day, *clock = [pc.utf8_lpad(part, 2, "0") for part in parts] + ["01", "00", "00", "00"][
         len(parts) - 2 :
     ]

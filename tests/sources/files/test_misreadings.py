@@ -1,0 +1,62 @@
+"""Files that could be read without complaint, and wrongly."""
+
+import json
+
+import pytest
+
+from tests.sources.files.driving import names, read, times, values
+from tidegauge.errors import InputError
+from tidegauge.sources.files import json_tables
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("year,week,sales\n2020,53,1\n2021,1,2\n", ["2020-12-28", "2021-01-04"]),
+        ("Year,Quarter,sales\n2020,Q4,1\n2021,Q1,2\n", ["2020-10-01", "2021-01-01"]),
+        ("Quarter,Year,sales\n4,2020,1\n1,2021,2\n", ["2020-10-01", "2021-01-01"]),
+    ],
+)
+def test_a_year_beside_a_week_or_a_quarter(tmp_path, text, expected):
+    history = read(tmp_path, text)
+    assert (names(history), [time[:10] for time in times(history)]) == (["sales"], expected)
+
+
+@pytest.mark.parametrize(("name", "hour"), [("timestamp_utc", "12"), ("Time (UTC+2)", "10"), ("time", "11")])
+def test_an_offset_in_the_header_goes_before_the_time_zone(tmp_path, name, hour):
+    history = read(tmp_path, f"{name},v\n2024-01-01 12:00,1\n", timezone="Europe/Berlin")
+    assert times(history) == [f"2024-01-01 {hour}:00:00"]
+
+
+def test_a_label_column_of_names_is_not_ground_truth(tmp_path):
+    history = read(tmp_path, "time,label,value\n2024-01-01,web,1\n2024-01-01,db,2\n")
+    assert (names(history), history.labelled) == (['value{label="web"}', 'value{label="db"}'], False)
+    assert read(tmp_path, "time,label,value\n2024-01-01,,1\n2024-01-02,deploy,2\n").labelled
+
+
+def test_a_row_of_units_is_not_the_header(tmp_path):
+    history = read(tmp_path, "TIMESTAMP,Temp,RH\nTS,Deg C,%\n2024-01-01,1,2\n2024-01-02,1,2\n")
+    assert names(history) == ["Temp", "RH"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("time,cpu,time,mem\n2024-01-01,1,2024-02-01,2\n", "both named 'time' and hold different times"),
+        ("time,cpu\n2024-01-01,250m\n2024-01-02,2\n", "'m' and no unit"),
+        ("shop,2024-01-01,2024-01-02,2024-01-03\n" + "a,1,2,3\n" * 4, "the dates run along a row"),
+    ],
+)
+def test_what_cannot_be_read_rightly_is_refused(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text)
+
+
+def test_a_time_column_for_each_series_is_read_when_they_agree(tmp_path):
+    assert values(read(tmp_path, "time,cpu,time,mem\n2024-01-01,1,2024-01-01,2\n")) == [1, 2]
+
+
+def test_all_blocks_of_json_lines_have_one_order_of_day_and_month(tmp_path, monkeypatch):
+    monkeypatch.setattr(json_tables, "BLOCK_BYTES", 1)
+    lines = [json.dumps({"date": date, "v": 1}) for date in ("01/02/2024", "01/13/2024", "02/03/2024")]
+    assert [time[:10] for time in times(read(tmp_path, "\n".join(lines)))] == ["2024-01-02", "2024-01-13", "2024-02-03"]

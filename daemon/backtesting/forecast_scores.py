@@ -17,6 +17,7 @@ BLEND = "blend"
 BASELINES = ("seasonal_naive", "last_value", "moving_average")
 MEASURES = ("forecasts", "mae", "mse", "rmse", "smape", "mase", "r2", "pearson_r", "coverage")
 _COUNT, _MAE, _MSE, _RMSE, _SMAPE, _MASE, _R2, _PEARSON, _COVERAGE = range(len(MEASURES))
+_Z95, _FEWEST_ERRORS = 1.96, 5
 _LARGEST_RATIO = 100  # so that one flawless forecast cannot decide a geometric mean
 
 Floats = NDArray[np.float64]
@@ -61,10 +62,19 @@ def score_series(track: Track, origins: Origins) -> Floats:
     def by_horizon(field: str, rest: Floats) -> Floats:
         return np.concatenate([origins.bands[field], rest], axis=1).transpose(2, 1, 0)
 
-    unbounded = np.full(others.shape, np.nan)
+    widths = _half_widths(actual[:, None] - others, origins)
+    widths[:, 0] = np.nan  # the blend has a normal range, which is no prediction interval
     scales = _naive_errors(times, values, step, season)[seen - 1]
-    bounds = by_horizon("lower", unbounded), by_horizon("upper", unbounded)
+    bounds = by_horizon("lower", others - widths), by_horizon("upper", others + widths)
     return measure(actual.T[:, None], by_horizon("expected", others), *bounds, scales)
+
+
+def _half_widths(errors: Floats, origins: Origins) -> Floats:
+    """Of 95% intervals, by origin, model and horizon: from the root mean square of the errors known at each origin."""
+    known = origins.targets[None] <= origins.times[:, None, None]
+    counts = np.einsum("oeh,emh->omh", known, np.isfinite(errors), dtype=np.float64)
+    squares = np.einsum("oeh,emh->omh", known, np.nan_to_num(errors) ** 2)
+    return np.where(counts >= _FEWEST_ERRORS, _Z95 * np.sqrt(squares / counts.clip(1)), np.nan)
 
 
 def _naive_errors(times: NDArray[np.int64], values: Floats, step: int, season: int) -> Floats:

@@ -48,6 +48,18 @@ def test_baselines_know_only_the_past():
     assert table.query("model == 'blend'").horizon.tolist() == ["1 step"]
 
 
+def test_a_baseline_interval_covers_what_it_claims_and_widens_only_after_the_noise_does():
+    times = pd.date_range("2024", periods=1500, freq="h")
+    steps = np.random.default_rng(0).normal(size=len(times))
+
+    def coverage(walk):
+        table = tidegauge.backtest(pd.Series(walk, times), horizons=[1]).forecasts
+        return table.set_index("model").coverage["last_value"]
+
+    assert 0.88 < coverage(steps.cumsum()) < 1
+    assert coverage((steps * 1.04 ** np.arange(len(times)) ** 0.9).cumsum()) < 0.75
+
+
 def test_a_label_column_and_windows_agree_and_follow_resampling():
     frame = shop()
     long = frame.reset_index().melt("timestamp", var_name="series").assign(label=lambda rows: rows.value == 5)

@@ -18,6 +18,7 @@ from tidegauge.sources.files.layout import NORMAL, find_layout
 from tidegauge.sources.files.local_time import in_second_pass, instants_of
 from tidegauge.sources.files.numbers import NOTHING, NumberReader, Numbers, decimal_mark
 from tidegauge.sources.files.options import ReadOptions
+from tidegauge.sources.files.retries import Retries
 from tidegauge.sources.files.samples import SAMPLE, joined
 from tidegauge.sources.files.table import Rows, Table, factorize, is_text, matches, trimmed
 from tidegauge.sources.files.time_columns import header_offset, time_cells
@@ -27,7 +28,10 @@ _SURVEYED_CELLS = 5000
 
 
 class Interpreter:
-    def __init__(self, table: Table, first: Rows, options: ReadOptions, catalogue: Catalogue, account: Account) -> None:
+    def __init__(
+        self, table: Table, first: Rows, options: ReadOptions, catalogue: Catalogue, account: Account, retries: Retries
+    ) -> None:
+        self._retries = retries
         self._table, self._options, self._catalogue, self._account = table, options, catalogue, account
         self.layout = layout = find_layout(table, first, options, account)
         self._times = TimeReader(
@@ -139,6 +143,10 @@ class Interpreter:
         for j, column in enumerate(self.layout.values):
             samples["value"][:, j] = self._values(rows, column, samples["series"][:, j])
         kept = np.isfinite(samples["value"]) | self._options.keep_missing
+        if self.layout.record_id is not None:
+            retried = self._retries.among(samples[:, 0], rows.columns[self.layout.record_id])
+            self._leave_out("rows with the series, time and id of an earlier one", np.flatnonzero(retried), rows.place)
+            kept &= ~retried[:, None]
         if later is not times and (twice := later != times).any():
             held = kept & twice[:, None]
             self._repeated_hours.append((samples[held], np.broadcast_to(later[:, None], held.shape)[held]))

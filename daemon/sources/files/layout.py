@@ -36,6 +36,7 @@ class Layout:
     """One column, or a date and a time of day, or year, month, day and so on."""
     series: int | None = None
     truth: int | None = None
+    record_id: int | None = None
     values: list[int] = field(default_factory=list)
     labels: list[int] = field(default_factory=list)
 
@@ -77,6 +78,12 @@ def find_layout(table: Table, rows: Rows, options: ReadOptions, account: Account
         elif options.count_rows and not numeric:
             layout.series = series
             del free[series]
+
+    if table.parts and layout.series is not None and table.header[layout.series] == "metric":
+        layout.record_id = next((i for i in free if table.header[i] == "id"), None)
+        free = {i: cells for i, cells in free.items() if i != layout.record_id}
+        if layout.record_id is not None:
+            account.note("Column 'id' tells retried records from new ones.")
 
     survey = _Survey(table, rows, layout, kinds, account)
     for i, cells in free.items():

@@ -22,6 +22,7 @@ from tidegauge.sources.files.history import History
 from tidegauge.sources.files.interpreting import Interpreter
 from tidegauge.sources.files.opening import STANDARD_INPUT, list_files, open_tables, rereadable
 from tidegauge.sources.files.options import ReadOptions
+from tidegauge.sources.files.retries import Retries
 from tidegauge.sources.files.samples import SampleStore
 from tidegauge.sources.files.table import Table
 
@@ -34,7 +35,7 @@ class Collector:
 
     def __init__(self, options: ReadOptions) -> None:
         self.options, self.account, self.catalogue = options, Account(), Catalogue()
-        self._store = SampleStore()
+        self._store, self._retries = SampleStore(), Retries()
         self._count = 0
         self._labelled = False
         self._columns: set[str] = set()
@@ -50,7 +51,7 @@ class Collector:
         self._columns.update(name.lower() for name in table.header)
         interpreter = None
         for rows in table.batches(self.account):
-            interpreter = interpreter or Interpreter(table, rows, options, self.catalogue, self.account)
+            interpreter = interpreter or Interpreter(table, rows, options, self.catalogue, self.account, self._retries)
             self.add(interpreter.samples(rows))
         if interpreter:
             self.add(interpreter.finish())

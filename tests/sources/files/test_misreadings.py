@@ -60,3 +60,13 @@ def test_all_blocks_of_json_lines_have_one_order_of_day_and_month(tmp_path, monk
     monkeypatch.setattr(json_tables, "BLOCK_BYTES", 1)
     lines = [json.dumps({"date": date, "v": 1}) for date in ("01/02/2024", "01/13/2024", "02/03/2024")]
     assert [time[:10] for time in times(read(tmp_path, "\n".join(lines)))] == ["2024-01-02", "2024-01-13", "2024-02-03"]
+
+
+@pytest.mark.parametrize("block", [1, 1 << 20])
+def test_a_retried_record_counts_once_and_its_id_is_no_label(tmp_path, monkeypatch, block):
+    monkeypatch.setattr(json_tables, "BLOCK_BYTES", block)
+    ids = [{"id": "a"}, {"id": "b"}, {"id": "a"}, {}, {}]
+    records = [{"metric": "orders", "timestamp": 1_700_000_000, "value": n} | one for n, one in enumerate(ids)]
+    history = read(tmp_path, "\n".join(map(json.dumps, records)))
+    assert (names(history), values(history)) == (["orders"], [0, 1, 3, 4])
+    assert list(history.account.left_out.values()) == [1]

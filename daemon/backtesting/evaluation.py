@@ -89,7 +89,7 @@ class Evaluation:
 
         truth_of = terms.labels.reader(self.recording) if terms.labels else None
         trials, pool, tallies = faults.Trials(), Pool(), []
-        for track in self.recording.tracks():
+        for track in self.recording.tracks(groups=True):
             self.findings[track.id] = finding = Finding.of(track)
             if origins := walk.origins(track.id):
                 finding.forecasts = forecast_scores.score_series(track, origins)
@@ -128,7 +128,7 @@ class Evaluation:
         incidents = alert_scores.distinct(incident for finding in findings for incident in finding.incidents)
         self.curves, self.notes = ranking.curves(), self.terms.labels.unused(len(incidents))
         if unplaced := pages - tally.pages:
-            self.notes.append(f"Alerts on a group or a source, which count as neither true nor false: {unplaced:,}.")
+            self.notes.append(f"Alerts on a whole source, which count as neither true nor false: {unplaced:,}.")
         return figures | alert_scores.figures(tally, incidents, weeks, self.terms.prices) | ranking.areas()
 
     def forecast_table(self, findings: Iterable[Finding]) -> list[dict[str, Any]]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tidegauge.backtesting.recording import Track
 from tidegauge.backtesting.walking import Origins
+from tidegauge.history.cadence import MONTH
 from tidegauge.history.forecasting import Horizon
 from tidegauge.times import DAY, WEEK, format_duration
 
@@ -24,6 +25,12 @@ Floats = NDArray[np.float64]
 
 
 def horizon_name(horizon: Horizon) -> str:
+    """
+    >>> [horizon_name(Horizon.parse(text)) for text in ("6mo", "90m", "2")]
+    ['6mo', '1h30m', '2 steps']
+    """
+    if horizon.duration and not horizon.duration % MONTH:
+        return f"{horizon.duration // MONTH}mo"
     return format_duration(horizon.duration) if horizon.duration else f"{horizon.steps} step{'s' * (horizon.steps > 1)}"
 
 

@@ -148,6 +148,7 @@ class Labels:
     of_series: Sequence[Sequence[int]]
     from_column: bool
     notes: list[str] = field(default_factory=list)
+    _keys: dict[tuple[int, int], int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, history: History, windows: Windows | None) -> "Labels | None":
@@ -189,13 +190,21 @@ class Labels:
         return cls(windows, of_series, False, notes)
 
     def reader(self, recording: Recording) -> Callable[[Track], Truth]:
-        """A series that several inputs are combined into has the incidents of them all."""
+        """A series that several inputs are combined into has the incidents of them all, and so has a group."""
         numbers = defaultdict(list)
+        file_numbers = np.unique(recording.history.files, return_inverse=True)[1].tolist()
+        file_of = dict(zip(recording.judged_as.tolist(), file_numbers, strict=True))
         for series_id, some in zip(recording.judged_as.tolist(), self.of_series, strict=True):
             numbers[series_id].append(np.asarray(some, np.int64))
-        return lambda track: self._truth(track, np.unique(np.concatenate([np.empty(0, np.int64), *numbers[track.id]])))
 
-    def _truth(self, track: Track, numbers: NDArray[np.int64]) -> Truth:
+        def truth(track: Track) -> Truth:
+            ids = np.atleast_1d(recording.members.get(track.id, track.id)).tolist()
+            own = np.concatenate([np.empty(0, np.int64), *(some for one in ids for some in numbers[one])])
+            return self._truth(track, np.unique(own), file_of.get(ids[0], -1))
+
+        return truth
+
+    def _truth(self, track: Track, numbers: NDArray[np.int64], file: int) -> Truth:
         times, starts, ends = track.times, self.windows.starts[numbers], self.windows.ends[numbers]
         within = (ends >= times[0]) & (starts < (track.span[1] if track.bucketed else times[-1] + 1))
         numbers, starts, ends = numbers[within], starts[within], ends[within]
@@ -206,7 +215,11 @@ class Labels:
         if not self.from_column:
             return Truth(labelled, covered, numbers)
         incidents = Stretches.of(labelled, BRIDGED)
-        return Truth(labelled, incidents, (track.id << 32) + incidents.first)
+        # One label marks all the series of a wide table, and must not count once for each.
+        in_order = np.sort(starts)
+        begun = in_order[np.sort(first).searchsorted(incidents.first)].tolist()
+        keys = [self._keys.setdefault((file, start), len(self._keys)) for start in begun]
+        return Truth(labelled, incidents, np.array(keys, np.int64))
 
     def unused(self, found: int) -> list[str]:
         """Notes on the windows that covered nothing, given how many did."""

@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from itertools import chain
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,9 @@ from tidegauge.errors import InputError
 from tidegauge.history.replaying import Job, Replay
 from tidegauge.series import Series
 from tidegauge.times import WEEK
+
+if TYPE_CHECKING:
+    from tidegauge.groups.stage import Groups
 
 RUN_ROWS = 500_000
 
@@ -118,18 +122,21 @@ class Recording(Replay):
         super().__init__(job, **options)
         self.judged_as = np.empty(0, np.int32)
         """For each of the history's series, the id of the series that its samples end up in, or a negative number."""
-        self._spool = Spool()
+        self.members: dict[int, NDArray[np.int32]] = {}
+        """For each series that a group makes, the ids of those that it speaks for."""
+        self._spool, self._group_spool = Spool(), Spool()
+        self._speaks_for: dict[Series, NDArray[np.int32]] = {}
         self._settings: dict[int, Settings] = {}
         self._bucketed = np.empty(0, np.bool_)
 
-    def tracks(self) -> Iterator[Track]:
-        """Once the replay is over, any number of times."""
+    def tracks(self, groups: bool = False) -> Iterator[Track]:
+        """Once the replay is over, any number of times. With `groups`, the series that groups make follow."""
         alerts = defaultdict(list)
         for alert in self.alerts():
             alerts[alert.series].append(alert)
-        for rows in self._spool.by_series():
-            series = self.series[number := int(rows["id"][0])]
-            name, bucketed = self.history.name(series), bool(self._bucketed[number])
+        for rows in chain(self._spool.by_series(), self._group_spool.by_series() if groups else ()):
+            series = self.named[number := int(rows["id"][0])]
+            name, bucketed = self.history.name(series), bool(self._bucketed[self.members.get(number, number)].any())
             yield Track(number, series, name, self._settings[number], bucketed, rows, alerts[series])
 
     def _apply(self, entry: Entry) -> Results:
@@ -141,4 +148,18 @@ class Recording(Replay):
                 ids[feeds] = states["target"][ids[feeds]]
             self.judged_as, self._bucketed = ids, states["role"] == TARGET
             self._settings = dict(self.engine.registry.settings)
+            self._speaks_for = dict(self._group_members())
+        if results.derived:
+            self._group_spool.add(self._derived.numbered(results.derived, len(self.engine.registry.block_of)))
+            if len(self.members) < len(self._derived.series):
+                settings = {series: part.settings for part in results.derived for series in part.series}
+                for number, series in self._derived.series.items():
+                    if number not in self.members:
+                        self.members[number], self._settings[number] = self._speaks_for[series], settings[series]
         return results
+
+    def _group_members(self) -> Iterator[tuple[Series, NDArray[np.int32]]]:
+        stage = cast("Groups | None", self.engine.stages.running.get("groups"))
+        for group in stage.instances() if stage else ():
+            for place, series in enumerate(group.series):
+                yield series, group.ids[place : place + 1] if group.method.per_member else group.ids

@@ -77,9 +77,7 @@ class Backtest:
     def __init__(self, job: Job, request: Request, stage: Stage = unwatched) -> None:
         labels, survey = Labels.of(job.history, request.windows), Survey.of(job.history)
         gates.validate(request.bounds, labels is not None)
-        terms = Terms(
-            survey, list(dict.fromkeys(request.horizons)) or survey.usual_horizons(job), labels, request.prices
-        )
+        terms = Terms(survey, survey.horizons(job, request.horizons), labels, request.prices)
 
         def evaluated(title: str, job: Job) -> Evaluation:
             with stage(title) as progress:

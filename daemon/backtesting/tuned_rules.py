@@ -102,7 +102,7 @@ def _spliced(text: str, place: int, common: list[dict[str, Any]], own: list[dict
     if key is None:
         return "".join(lines) + _dumped({"rules": common + own})
     items = rules.value if isinstance(rules, yaml.SequenceNode) else []
-    indent = " " * (rules.start_mark.column if items else 2)
+    indent = " " * (rules.start_mark.column if rules and items else 2)
 
     def line_after(count: int) -> int:
         """The comments above the next rule stay with it."""

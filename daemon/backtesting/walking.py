@@ -45,9 +45,12 @@ class Survey(NamedTuple):
             survey.samples[:] += np.bincount(places, minlength=size)
         return survey
 
-    def usual_horizons(self, job: Job) -> list[Horizon]:
+    def horizons(self, job: Job, asked: Sequence[Horizon]) -> list[Horizon]:
+        """The nearest first. When none is asked for, those that suit the step."""
         step = float(np.median((self.last - self.first) / np.maximum(self.samples - 1, 1)))
         step = max([step, *(rule.step for rule in job.config.rules if rule.step and not rule.match)])
+        if asked:
+            return sorted(dict.fromkeys(asked), key=lambda one: one.duration + one.steps * step)
         if step > 12 * HOUR:
             return [Horizon(steps=count) for count in ((1, 7, 28) if step < 2 * DAY else (1, 3, 12))]
         durations = (MINUTE, HOUR) if step < 10 * SECOND else (HOUR, DAY) if step <= 30 * MINUTE else (DAY, 7 * DAY)

@@ -39,7 +39,7 @@ class Table(NamedTuple):
 
 
 def percent(share: float, decimals: int = 0) -> str:
-    return f"{share:.{decimals}%}".replace("-0%", "0%") if math.isfinite(share) else ""
+    return f"{share:z.{decimals}%}" if math.isfinite(share) else ""
 
 
 def short(value: float) -> str:
@@ -103,7 +103,7 @@ def forecast_table(rows: Sequence[Figures]) -> Table:
             "baseline" if row["model"] == row["baseline"] else percent(row["skill"]),
             *(short(row[name]) for name in ("mase", "mae", "mse", "rmse")),
             percent(row["smape"] / 100, 1),
-            *("" if math.isnan(row[name]) else f"{row[name]:.2f}" for name in ("r2", "pearson_r")),
+            *("" if math.isnan(row[name]) else f"{row[name]:z.2f}" for name in ("r2", "pearson_r")),
             percent(row["coverage"]),
             f"{row['forecasts']:,}",
         ]
@@ -119,7 +119,7 @@ def fault_table(summary: Figures) -> Table:
         for kind, shape in SHAPES.items()
     ]
     header = ["Fault", *(f"{size}x noise" for size in SIZES)]
-    return Table("Injected faults that would be caught", header, rows if shares else [])
+    return Table("Injected faults that would be caught", header, [row for row in rows if any(row[1:])])
 
 
 def alert_tables(summary: Figures) -> list[Table]:

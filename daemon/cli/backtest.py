@@ -29,6 +29,7 @@ def command(
     ] = None,
     against: Annotated[Path | None, Option(metavar="FILE", help="Another config, to compare --config with.")] = None,
     ablate: Annotated[bool, Option("--ablate", help="Also run without each model in turn.")] = False,
+    joint: Annotated[bool, Option("--joint", help="Also judge all the series as one group, named joint.")] = False,
     miss_cost: MissCost = 10,
     page_cost: PageCost = 1,
     min_recall: Annotated[float | None, Option(metavar="SHARE", help="Gate: incidents caught, 0 to 1.")] = None,
@@ -62,7 +63,7 @@ def command(
             (str(against), load_config(against, source.timezone)) if against else None,
             ablate,
         )
-        job = source.load(config=config, also_under=request.against and request.against[1])
+        job = source.load(config=config, joint=joint, also_under=request.against and request.against[1])
         result = Backtest(job, request, progress_bar)
         if figures:
             figures.write(result.to_json().encode())

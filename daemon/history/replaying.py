@@ -53,8 +53,6 @@ class Job:
             keys = {"step": step, "aggregate": aggregate or "mean"}
             if aggregate in ("sum", "count") or (aggregate and Repeats.survey(history).mostly().any()):
                 keys["kind"] = "event"
-            if keys["aggregate"] in ("sum", "count"):
-                history.account.note("The first and the last bucket are too low if the input covers only part of them.")
             config = config.model_copy(update={"rules": (*config.rules, Rule.model_validate(keys))})
         if aggregate is None:
             rulebook = Rulebook(config)

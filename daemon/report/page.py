@@ -66,7 +66,7 @@ def backtest_page(result: "Backtest") -> str:
         conclusion=wording.conclusion(summary),
         cards=_backtest_cards(summary),
         gates=list(zip(summary["gates"], wording.gate_lines(summary), strict=True)),
-        comparisons=[*wording.comparison_tables(summary), _incident_table(evaluation.recording)],
+        comparisons=wording.comparison_tables(summary),
         faults=wording.fault_table(summary),
         alert_tables=wording.alert_tables(summary),
         forecast_table=wording.forecast_table(summary["forecasts"]),
@@ -77,7 +77,7 @@ def backtest_page(result: "Backtest") -> str:
 
 def replay_page(recording: Recording, forecasts: Mapping[int, NDArray[Any]] | None = None) -> str:
     """`forecasts` has, by series id, records of time, expected, lower and upper."""
-    findings = {track.id: Finding.of(track) for track in recording.tracks()}
+    findings = {track.id: Finding.of(track) for track in recording.tracks(groups=True)}
     pages, weeks = len(recording.alerts()), weeks_covered(findings.values())
     cards = [
         Card("Series", f"{len(findings):,}", counted(recording.history.count, "sample")),
@@ -90,7 +90,6 @@ def replay_page(recording: Recording, forecasts: Mapping[int, NDArray[Any]] | No
         title, cards = "Forecast", []
         conclusion = [f"Forecasts for {counted(len(forecasts), 'series')} until {end}, with 95% prediction intervals."]
     text = {"title": title, "conclusion": conclusion, "cards": cards, "notes": list(input_summary(recording))}
-    text["comparisons"] = [_incident_table(recording)]
     return _page(recording, findings, {}, forecasts or {}, {"curves": {}, "labelled": False}, **text)
 
 
@@ -177,6 +176,7 @@ def _page(
         "sources": _sources(history.files),
         "series_count": len(findings),
         "shown_count": len(chosen),
+        "incidents": _incident_table(recording),
         "version": tidegauge.__version__,
     }
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
@@ -189,7 +189,7 @@ def _page(
     # A series with something to look at gets twice the detail, and what one leaves unused goes to the rest.
     weights = {number: 1 + bool(one.alerts or one.incidents) for number, one in chosen.items()}
     room, shares = MOST_BYTES - len(rendered().encode(errors="replace")), sum(weights.values())
-    for track in recording.tracks():
+    for track in recording.tracks(groups=True):
         if track.id in chosen:
             packed = chart(track, chosen[track.id], forecasts.get(track.id), room * weights[track.id] // shares)
             listed[track.id]["chart"] = packed

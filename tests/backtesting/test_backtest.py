@@ -41,7 +41,9 @@ def test_a_forecast_at_an_origin_is_that_of_the_history_cut_there():
 
 def test_baselines_know_only_the_past():
     ramp = pd.Series(np.arange(24 * 20.0), pd.date_range("2024", periods=24 * 20, freq="h"), name="ramp")
-    table = tidegauge.backtest(ramp, horizons=[1, 30], config={"rules": [{"kind": "gauge"}]}).forecasts
+    result = tidegauge.backtest(ramp, horizons=[30, 1], config={"rules": [{"kind": "gauge"}]})
+    assert "Forecasts 30 steps ahead" in str(result)
+    table = result.forecasts
     mae = table.set_index(["horizon", "model"]).mae
     assert mae["30 steps"][["last_value", "seasonal_naive", "moving_average"]].tolist() == [30, 48, 41.5]
     assert table.query("model == 'last_value'").mase.tolist() == pytest.approx([1 / 24, 30 / 24])
@@ -58,6 +60,14 @@ def test_a_baseline_interval_covers_what_it_claims_and_widens_only_after_the_noi
 
     assert 0.88 < coverage(steps.cumsum()) < 1
     assert coverage((steps * 1.04 ** np.arange(len(times)) ** 0.9).cumsum()) < 0.75
+
+
+def test_the_label_of_a_wide_table_is_one_incident_and_a_group_is_scored_on_it():
+    frame = shop().assign(label=lambda rows: (rows.s0 == 5) | (rows.s1 == 5))
+    result = tidegauge.backtest(frame, joint=True)
+    assert (result.overall["incidents"], result.overall["caught"]) == (2, 2)
+    assert result.series.caught.to_dict() == {"s0": 1, "s1": 1, "s2": 0, "joint": 2}
+    assert result.overall["pages"] == result.series.pages.sum()
 
 
 def test_a_label_column_and_windows_agree_and_follow_resampling():

@@ -3,8 +3,8 @@
 import json
 import sys
 from collections.abc import Iterable
-from dataclasses import astuple
-from typing import Any
+from dataclasses import astuple, replace
+from typing import Any, cast
 
 import numpy as np
 
@@ -45,6 +45,8 @@ def encode(entry: Entry) -> bytes:
     """
     parts: list[Any]
     match entry:
+        case Batch(ids, times, values, tokens) if tokens is not None:
+            return b"I" + np.asarray(tokens, "<u8").tobytes() + encode(Batch(ids, times, values))
         case Batch(ids, times, values):
             columns = (times, "<i8"), (values, "<f8"), (ids, "<i4")
             parts = [np.ascontiguousarray(column, kind) for column, kind in columns]
@@ -60,6 +62,9 @@ def encode(entry: Entry) -> bytes:
 
 
 def decode(encoded: bytes | memoryview) -> Entry:
+    if encoded[:1] == b"I":
+        tokens = np.frombuffer(encoded, "<u8", (len(encoded) - 2) // 28, 1).copy()
+        return replace(cast(Batch, decode(encoded[1 + tokens.nbytes :])), tokens=tokens)
     kind, body = _KINDS[bytes(encoded[:1])], bytearray(memoryview(encoded)[1:])
     if kind is Batch:
         size = len(body) // 20

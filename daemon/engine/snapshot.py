@@ -51,6 +51,7 @@ class Snapshot:
         self._config, self._stages = engine.config, engine.stages
         self._arrays = {name: copied(getattr(registry, name)) for name in _ARRAYS}
         self._arrays |= {name: copied(getattr(registry, name).records) for name in _TABLES}
+        self._arrays |= engine.upstream.retries.export()
         self._series = {name: dict(by_id) for name, by_id in _named(registry).items()}
         self._meta = {
             "position": engine.position,
@@ -100,6 +101,7 @@ def restore(config: Config, meta: dict[str, Any], arrays: Arrays, *, details: bo
     for name in _COUNTS:
         setattr(engine.upstream, name, meta[name])
     engine.upstream.refusals[:] = [meta["refused"].get(reason.word, 0) for reason in Refusal]
+    engine.upstream.retries.restore(arrays)
     with _collector_paused():
         _restore_registry(registry, meta, arrays)
 

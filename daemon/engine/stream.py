@@ -24,6 +24,8 @@ class Batch:
     ids: NDArray[np.int32]
     times: NDArray[np.int64]
     values: NDArray[np.float64]
+    tokens: NDArray[np.uint64] | None = None
+    """A hash of each record's `id`, or 0. A series takes each token once."""
 
     def __len__(self) -> int:
         return len(self.ids)

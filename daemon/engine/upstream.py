@@ -14,6 +14,7 @@ from tidegauge.engine.preparation import prepare
 from tidegauge.engine.records import SAMPLE
 from tidegauge.engine.registry import Registry
 from tidegauge.engine.results import Alert
+from tidegauge.engine.retries import Retries
 from tidegauge.engine.stream import Batch
 from tidegauge.engine.vocabulary import Refusal
 from tidegauge.engine.wall_clock import instants, offsets
@@ -29,12 +30,15 @@ class Upstream:
         self.judged = 0
         self.filled = 0
         self.refusals = np.zeros(len(Refusal), np.int64)
+        self.retries = Retries()
         self._registry = registry
 
     def take(self, batch: Batch) -> tuple[NDArray[Any], list[Alert]]:
         """The samples for the models, and the absence alerts that fired or resolved."""
         registry = self._registry
-        samples, feeds, taken = self._prepare(batch.ids, batch.times, batch.values, _NO_FEEDS, self.refusals)
+        samples, feeds, taken = self._prepare(
+            self._without_retries(batch), batch.times, batch.values, _NO_FEEDS, self.refusals
+        )
         self.judged += taken
         if not len(feeds):
             return self._marked(samples), []
@@ -75,12 +79,23 @@ class Upstream:
         states["heard_at"][live] += downtime
         states["excused"][live] += downtime
         registry.watches.records["excused"][registry.watches.records["armed"]] += downtime
+        self.retries.excuse(downtime)
         for source in registry.sources:
             source.heard_at += downtime if source.heard_at else 0
         passed = open_buckets["blind_until"] <= (open_buckets["next"] * open_buckets["step"] - open_buckets["offset"])
         open_buckets["blind_from"][passed & open_buckets["used"]] = self.clock
         open_buckets["blind_until"][open_buckets["used"]] = until
         self.clock = self.resumed_at = until
+
+    def _without_retries(self, batch: Batch) -> NDArray[np.int32]:
+        """The batch's ids, with a refusal for each record whose series has lately had its token."""
+        if batch.tokens is None:
+            return batch.ids
+        hashes, ids = self._registry.preparation["hash"], batch.ids.copy()
+        places = np.flatnonzero((batch.tokens != 0) & (ids >= 0) & (ids < len(hashes)))
+        repeated = self.retries.find(batch.tokens[places] ^ hashes[ids[places]], self.clock)
+        ids[places[repeated]] = -Refusal.OUT_OF_ORDER
+        return ids
 
     def _prepare(
         self,

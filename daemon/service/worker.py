@@ -112,4 +112,7 @@ def _settle(outcomes: list[Outcome]) -> None:
 def _joined(batches: list[Batch]) -> Batch:
     if len(batches) == 1:
         return batches[0]
-    return Batch(*(np.concatenate([getattr(batch, name) for batch in batches]) for name in ("ids", "times", "values")))
+    columns = [np.concatenate([getattr(batch, name) for batch in batches]) for name in ("ids", "times", "values")]
+    if any(batch.tokens is not None for batch in batches):
+        columns.append(np.concatenate([np.zeros(len(b), np.uint64) if b.tokens is None else b.tokens for b in batches]))
+    return Batch(*columns)

@@ -37,6 +37,8 @@ class Decoded:
     """What the sender's metadata says about metric names."""
     rejected: int = 0
     """How many samples were left out as wrong. The intake adds those that it finds."""
+    tokens: NDArray[np.uint64] | None = None
+    """If any sample has an `id`: a hash of each one's that is the same in every process, or 0."""
 
     def __len__(self) -> int:
         return len(self.aliases)
@@ -50,4 +52,5 @@ class Decoded:
             describe=lambda place: self.describe(start + place),
             locate=lambda place: self.locate(start + place),
             unit=self.unit,
+            tokens=None if self.tokens is None else self.tokens[start:end],
         )

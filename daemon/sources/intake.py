@@ -87,7 +87,7 @@ class Intake:
         if unknown + self._retry(decoded.aliases, ids):
             ids, replicas = self._meet(decoded, ids, replicas, earliest, latest)
 
-        batch = Batch(np.empty(len(ids), np.int32), np.array(decoded.times), np.array(decoded.values))
+        batch = Batch(np.empty(len(ids), np.int32), np.array(decoded.times), np.array(decoded.values), decoded.tokens)
         columns = batch.ids, batch.times, batch.values
         kept, homeless, ended = screen(self._senders, ids, replicas, now, earliest, latest, *columns)
         self._retries = min(self._retries + ended, max(len(self._senders), _RETRIES_PER_MINUTE))
@@ -102,7 +102,8 @@ class Intake:
             f"{decoded.locate(place)}: {self._cause(decoded, place, ids[place], now)}"
             for place in wrong[: max(MAX_PROBLEMS - len(decoded.problems), 0)].tolist()
         ]
-        batch = Batch(batch.ids[:kept], batch.times[:kept], batch.values[:kept])
+        tokens = None if batch.tokens is None else batch.tokens[ids > INVALID_SERIES]
+        batch = Batch(batch.ids[:kept], batch.times[:kept], batch.values[:kept], tokens)
         return Admitted(batch, problems, decoded.refused + Counter(refused))
 
     def forget(self, ids: NDArray[np.int32]) -> None:

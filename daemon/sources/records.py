@@ -1,10 +1,11 @@
-"""tidegauge's own format: JSON Lines or a JSON array of `{"metric", "labels", "timestamp", "value"}`.
+"""tidegauge's own format: JSON Lines or a JSON array of `{"metric", "labels", "timestamp", "value", "id"}`.
 
 A key that is none of these is an error. Ignoring `host` would merge series, and ignoring `time` would misplace samples.
 """
 
 import json
 import math
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -50,9 +51,11 @@ from tidegauge.sources.scanning.rows import Row, line_number, new_row, new_seed,
 from tidegauge.times import MINUTE
 
 _SEED = new_seed()
-_METRIC, _SERIES, _LABELS, _TIMESTAMP, _VALUE = map(key, ("metric", "series", "labels", "timestamp", "value"))
+_KEYS = "metric", "series", "labels", "timestamp", "value", "id"
+_METRIC, _SERIES, _LABELS, _TIMESTAMP, _VALUE, _ID = map(key, _KEYS)
 _LOCAL_TIME = -2  # not a fault: the time is still to be moved to UTC
-_SYNTAX, _DEPTH, _UNCLOSED, _NOT_A_RECORD, _UNKNOWN_KEY, _NO_METRIC, _NO_VALUE, _BAD_VALUE, _BAD_TIME = range(1, 10)
+_SYNTAX, _DEPTH, _UNCLOSED, _NOT_A_RECORD, _UNKNOWN_KEY, _NO_METRIC, _NO_VALUE = range(1, 8)
+_BAD_VALUE, _BAD_TIME, _BAD_ID = range(8, 11)
 _AS_WRITTEN = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 
 
@@ -65,14 +68,23 @@ def decode_records(body: bytes, config: Config, first_line: int = 1) -> Decoded:
     if body[:2] in (b"\xff\xfe", b"\xfe\xff"):
         raise InputError("the text is UTF-16, and must be UTF-8")
     data, max_depth = as_bytes(body), config.limits.max_json_depth
-    rows = scan(lambda rows: _scan(data, _SEED, max_depth, rows), len(body))
+    tokens = np.empty(0, np.int64)
+
+    def fill(rows: NDArray[Any]) -> int:
+        nonlocal tokens
+        tokens = np.zeros(len(rows), np.int64)
+        return _scan(data, _SEED, max_depth, rows, tokens)
+
+    rows = scan(fill, len(body))
     if (local := rows["fault"] == _LOCAL_TIME).any():
         rows["time"][local], rows["fault"][local] = _to_utc(rows["time"][local], config.timezone), 0
 
     def locate(row: Row) -> str:
         return f"line {first_line - 1 + line_number(body, row.at)}" + (f", record {row.part}" if row.part else "")
 
-    return to_decoded(rows, lambda row: _describe(body[row.at : row.end]), locate, lambda row: _explain(body, row))
+    decoded = to_decoded(rows, lambda row: _describe(body[row.at : row.end]), locate, lambda row: _explain(body, row))
+    tokens = tokens[: len(rows)]
+    return replace(decoded, tokens=tokens[rows["fault"] == 0].view(np.uint64)) if tokens.any() else decoded
 
 
 def _describe(text: bytes) -> Series:
@@ -109,13 +121,14 @@ def _explain(body: bytes, row: Row) -> str:
     if row.fault == _SYNTAX or not isinstance(fields, dict):
         return f'{quoted_line(body, row.at)} is not a record such as {{"metric": "orders", "value": 3}}'
     if row.fault == _UNKNOWN_KEY:
-        unknown = next((name for name in fields if name not in ("metric", "labels", "timestamp", "value")), "")
-        return f'unknown key {unknown[:50]!r}: a record has "metric", "value", "labels" and "timestamp"'
+        unknown = next((name for name in fields if name not in _KEYS), "series")
+        return f'unknown key {unknown[:50]!r}: a record has "metric", "value", "labels", "timestamp" and "id"'
     return {
         _NO_METRIC: '"metric" is missing or is not text',
         _NO_VALUE: '"value" is missing',
         _BAD_VALUE: f'"value" is {json.dumps(fields.get("value"))[:50]}, and must be a number',
         _BAD_TIME: f'"timestamp" is {json.dumps(fields.get("timestamp"))[:50]}, and must be Unix seconds or RFC 3339',
+        _BAD_ID: '"id" must be text or a number',
     }[row.fault]
 
 
@@ -129,7 +142,7 @@ def _to_utc(times: NDArray[np.int64], zone: str) -> NDArray[np.int64]:
 
 
 @kernel
-def _scan(body: Bytes, seed: int, max_depth: int, rows: NDArray[Any]) -> int:
+def _scan(body: Bytes, seed: int, max_depth: int, rows: NDArray[Any], tokens: NDArray[np.int64]) -> int:
     data, count = borrowed(body), START
     at = skip_space(data, skip_byte_order_mark(data))
     array_at, items, damaged = -1, 0, False
@@ -141,7 +154,7 @@ def _scan(body: Bytes, seed: int, max_depth: int, rows: NDArray[Any]) -> int:
             array_at, at = array_at if byte == COMMA else -1, at + 1
         else:
             row, count, items = new_row(rows, count, at), count + 1, items + 1
-            end = _read_record(data, at, seed, max_depth, row)
+            end = _read_record(data, at, seed, max_depth, row, tokens, min(count, len(rows)) - 1)
             if end < 0:  # the next line may well be sound
                 row.fault, end, damaged = _DEPTH if end == TOO_DEEP else _SYNTAX, line_end(data, at), True
             row.end, row.part, at = end, items if array_at >= 0 else 0, end
@@ -153,8 +166,10 @@ def _scan(body: Bytes, seed: int, max_depth: int, rows: NDArray[Any]) -> int:
 
 
 @subroutine
-def _read_record(data: Bytes, start: int, seed: int, max_depth: int, row: Record) -> int:
-    """Fill the row and return the record's end, or a negative number if that cannot be found."""
+def _read_record(
+    data: Bytes, start: int, seed: int, max_depth: int, row: Record, tokens: NDArray[np.int64], place: int
+) -> int:
+    """Fill the row and its token, and return the record's end, or a negative number if that cannot be found."""
     if peek(data, start) != OPEN_OBJECT:
         row.fault, end = _NOT_A_RECORD, skip_value(data, start, max_depth)
         ends_well = end == len(data) or among(peek(data, end), COMMA, CLOSE_ARRAY) or line_end(data, start) <= end + 1
@@ -181,6 +196,9 @@ def _read_record(data: Bytes, start: int, seed: int, max_depth: int, row: Record
             elif starts_with(data, member, _METRIC) or (starts_with(data, member, _SERIES) and not name):
                 name = hash_bytes(data, at, end, seed)
                 fault = fault if peek(data, at) == QUOTE else _NO_METRIC
+            elif starts_with(data, member, _ID):
+                tokens[place] = _token(data, at, end)
+                fault = _BAD_ID if among(peek(data, at), OPEN_OBJECT, OPEN_ARRAY) else fault
             elif not fault:
                 fault = _UNKNOWN_KEY
         at = end
@@ -188,6 +206,15 @@ def _read_record(data: Bytes, start: int, seed: int, max_depth: int, row: Record
     if fault or not name or not has_value:
         row.fault = fault or (_NO_VALUE if name else _NO_METRIC)
     return at if member == CLOSED else member
+
+
+@inlined
+def _token(data: Bytes, at: int, end: int) -> int:
+    """0 for a null or empty id. The seed is fixed, as a record may be sent again after a restart."""
+    quoted = peek(data, at) == QUOTE
+    if starts_with(data, at, NULL) or end - at == 2 * quoted:
+        return 0
+    return hash_bytes(data, at + quoted, end - quoted, 0) | 1
 
 
 @inlined

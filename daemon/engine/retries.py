@@ -1,0 +1,67 @@
+"""The ids of recent records, so that one that is sent again counts once.
+
+They are kept in sorted runs, each under half as long as the one before, so a batch costs a few binary searches.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidegauge.times import HOUR
+
+MEMORY = HOUR
+MOST = 2_000_000  # 32 MB
+
+_Run = tuple[NDArray[np.uint64], NDArray[np.int64]]
+
+
+class Retries:
+    def __init__(self) -> None:
+        self._runs: list[_Run] = []
+        """Keys, and when each was first heard."""
+
+    def find(self, keys: NDArray[np.uint64], clock: int) -> NDArray[np.bool_]:
+        """Which of these have been heard before. The others are remembered.
+
+        >>> Retries().find(np.array([7, 3, 7], np.uint64), clock=0).tolist()
+        [False, False, True]
+        """
+        distinct, firsts = np.unique(keys, return_index=True)
+        for known, heard_at in self._runs:
+            places = np.searchsorted(known, distinct).clip(max=len(known) - 1)
+            new = (known[places] != distinct) | (heard_at[places] < clock - MEMORY)
+            distinct, firsts = distinct[new], firsts[new]
+        if len(distinct):
+            self._remember((distinct, np.full(len(distinct), clock, np.int64)), clock)
+        repeated = np.ones(len(keys), np.bool_)
+        repeated[firsts] = False
+        return repeated
+
+    def excuse(self, downtime: int) -> None:
+        """Nobody could try again while the daemon was down."""
+        self._runs = [(keys, heard_at + downtime) for keys, heard_at in self._runs]
+
+    def export(self) -> dict[str, NDArray[Any]]:
+        runs = [(np.empty(0, np.uint64), np.empty(0, np.int64)), *self._runs]
+        keys, heard_at = map(np.concatenate, zip(*runs, strict=True))
+        return {"retry_keys": keys, "retry_times": heard_at, "retry_runs": np.array([len(run[0]) for run in runs])}
+
+    def restore(self, arrays: dict[str, NDArray[Any]]) -> None:
+        if "retry_runs" not in arrays:
+            return
+        ends = np.cumsum(arrays["retry_runs"])[:-1]
+        runs = zip(np.split(arrays["retry_keys"], ends), np.split(arrays["retry_times"], ends), strict=True)
+        self._runs = [(keys.copy(), heard_at.copy()) for keys, heard_at in runs if len(keys)]
+
+    def _remember(self, run: _Run, clock: int) -> None:
+        full = len(run[0]) + sum(len(keys) for keys, _ in self._runs) > MOST
+        while self._runs and (full or len(self._runs[-1][0]) <= 2 * len(run[0])):
+            keys, heard_at = map(np.concatenate, zip(self._runs.pop(), run, strict=True))
+            kept = np.flatnonzero(heard_at >= clock - MEMORY)
+            kept = kept[np.argsort(keys[kept], kind="stable")]
+            run = keys[kept], heard_at[kept]
+        if full and len(run[0]) > MOST // 2:
+            newest = np.sort(np.argsort(run[1], kind="stable")[-(MOST // 2) :])
+            run = run[0][newest], run[1][newest]
+        self._runs.append(run)

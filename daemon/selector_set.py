@@ -24,7 +24,7 @@ def required_texts(pattern: str) -> list[str]:
     >>> required_texts(r"api-v\\d+.*|(eu|us)-webs?")
     ['api-v', '-web']
     """
-    if re.search(r"\(\?[^:]|\\[xuUN\d]", pattern):  # flags and numeric escapes change what the letters mean
+    if re.search(r"\(\?[^:]|\\[xpPQ\d]|\[:", pattern):  # flags, long escapes and named classes give letters a meaning
         return [""]
     branches, depth = [[""]], 0
     for token in _TOKEN.findall(pattern):

@@ -51,12 +51,10 @@ class Finder:
         fleet, in_order = await self._current()
 
         def search() -> Ids:
-            from tidegauge.sinks.lookup import accepted_values  # it brings pyarrow
-
             ids = list(in_order.values())
             for label in dict.fromkeys(matcher.label for matcher in selector.matchers):
                 values = [fleet[one].name if label == NAME else dict(fleet[one].labels).get(label, "") for one in ids]
-                accepted = accepted_values(selector, label, values)
+                accepted = selector.accepted(label, values)
                 ids = [one for one, value in zip(ids, values, strict=True) if value in accepted]
             return np.array(ids, np.int32)
 

@@ -26,10 +26,8 @@ async def select(daemon: Daemon, selector: Selector) -> list[Series]:
 
 
 def _matching(series: list[Series], selector: Selector) -> list[Series]:
-    from tidegauge.sinks.lookup import accepted_values  # it brings pyarrow
-
     for label in dict.fromkeys(matcher.label for matcher in selector.matchers):
         values = [one.name if label == NAME else dict(one.labels).get(label, "") for one in series]
-        accepted = accepted_values(selector, label, values)
+        accepted = selector.accepted(label, values)
         series = [one for one, value in zip(series, values, strict=True) if value in accepted]
     return sorted(series, key=lambda one: (one.name, one.labels))

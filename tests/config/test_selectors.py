@@ -62,3 +62,12 @@ def test_a_deeply_nested_expression_never_reaches_the_parser(monkeypatch):
     monkeypatch.delattr("promql_parser.parse")
     with pytest.raises(InputError, match="only a name and label matchers"):
         Selector.parse("(" * 4000 + "a" + ")" * 4000)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "matching", "other"),
+    [("web[[:digit:]]+", "web12", "webd]"), (r"\pL+", "é", "1"), (r"\d", "1", "٣"), ("(a+)+b", "ab", "a" * 200)],
+)
+def test_patterns_mean_what_they_do_in_prometheus(pattern, matching, other):
+    selectors = SelectorSet([Selector.parse(f"m{{x=~`{pattern}`}}").matchers])
+    assert [selectors.matching(Series.of("m", {"x": value})) for value in (matching, other)] == [1, 0]

@@ -1,4 +1,4 @@
-"""The kernels of means, buckets, absence watches, calendars and corrections, which only some series ever reach."""
+"""The kernels of means, buckets, absence watches, calendars, limits and corrections, which only some series reach."""
 
 from functools import cache
 from typing import Any
@@ -16,6 +16,7 @@ _NEEDS: list[tuple[set[str], dict[str, Any]]] = [
     ({"kind", "step", "aggregate"}, {"step": "1m"}),
     ({"absent_after"}, {"absent_after": "1h"}),
     ({"holidays", "maintenance"}, {"holidays": ["12-31"]}),
+    ({"limit"}, {"limit": 100}),
 ]
 """The keys that call for some kernels, and a rule that runs those."""
 

@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -84,3 +85,20 @@ def test_compose_mounts_what_exists_and_publishes_only_on_loopback():
             mounted.add(target)
     [provider] = yaml.safe_load((DEPLOY / "compose/grafana/dashboards.yml").read_text())["providers"]
     assert provider["options"]["path"] in mounted
+
+
+ONLY_CALLED_BY_KERNELS = {"tidegauge.engine.scheduling._counting_sort"}
+UNUSED_KERNELS = """
+import gc, runpy, sys
+from numba.core.dispatcher import Dispatcher
+runpy.run_path(sys.argv[1])
+kernels = [one for one in gc.get_objects() if isinstance(one, Dispatcher) and one.stats.cache_path]
+print(sorted(f"{one.__module__}.{one.__name__}" for one in kernels if not one.signatures))
+"""
+
+
+def test_baking_runs_every_kernel_of_the_daemon():
+    command = [sys.executable, "-c", UNUSED_KERNELS, DEPLOY / "docker/bake.py"]
+    unused = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert set(re.findall(r"tidegauge\.(?:engine|sources|store)[\w.]*", unused)) <= ONLY_CALLED_BY_KERNELS
+    assert unused.startswith("[")

@@ -114,6 +114,7 @@ def test_a_rolling_deploy_pages_only_when_it_doubles_the_errors(servers, pager):
         post(daemon, records[start : start + 8])
 
     [page] = eventually(lambda: pager.alerts)
+    assert page["labels"].pop("tidegauge_incident")
     assert page["labels"] == {
         "alertname": "TidegaugeAnomaly",
         "metric": "errors_total",

@@ -57,7 +57,8 @@ class Retries:
     def _remember(self, run: _Run, clock: int) -> None:
         full = len(run[0]) + sum(len(keys) for keys, _ in self._runs) > MOST
         while self._runs and (full or len(self._runs[-1][0]) <= 2 * len(run[0])):
-            keys, heard_at = map(np.concatenate, zip(self._runs.pop(), run, strict=True))
+            older = self._runs.pop()
+            keys, heard_at = np.concatenate([older[0], run[0]]), np.concatenate([older[1], run[1]])
             kept = np.flatnonzero(heard_at >= clock - MEMORY)
             kept = kept[np.argsort(keys[kept], kind="stable")]
             run = keys[kept], heard_at[kept]

@@ -1,8 +1,13 @@
+from dataclasses import astuple, replace
+
 import numpy as np
 
 from tests.daemon_process import DaemonProcess
 from tidegauge.engine import retries
+from tidegauge.engine.codec import decode, encode
 from tidegauge.engine.retries import MEMORY, Retries
+from tidegauge.engine.stream import Batch
+from tidegauge.service.worker import _joined
 from tidegauge.times import MINUTE
 
 
@@ -36,3 +41,9 @@ def test_an_event_with_an_id_counts_once_through_a_crash_and_a_restart(tmp_path)
             assert daemon.send(events).json() == {"accepted": 8}
             assert daemon.metric("tidegauge_samples_total") == 4 + 2 * turn
             getattr(daemon, end)()
+
+
+def test_tokens_survive_a_shared_commit_and_the_log():
+    plain = Batch(np.array([1, 2], np.int32), np.array([5, 6]), np.array([0.5, 1.5]))
+    batch = decode(encode(_joined([plain, replace(plain, tokens=np.array([7, 2**63], np.uint64))])))
+    assert [column.tolist() for column in astuple(batch)] == [[1, 2] * 2, [5, 6] * 2, [0.5, 1.5] * 2, [0, 0, 7, 2**63]]

@@ -33,7 +33,7 @@ class Judge:
         rows = np.empty(len(samples), ROW)
         detailed = self._details or registry.rulebook.has_learned
         details = np.full((len(samples), len(DETAIL_COLUMNS)), np.nan) if detailed else _NO_DETAILS
-        work = tasks(samples, registry.block_of, max(blocks, default=0) + 1)
+        work = tasks(samples, registry.block_of, max(blocks, default=0) + 1, whole=has_limits)
         due = [task for task in work if registry.awaits(blocks[task[0]])]
 
         def run(task: tuple[int, NDArray[np.int32]]) -> list[Alert]:

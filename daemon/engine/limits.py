@@ -19,7 +19,7 @@ from tidegauge.times import DAY, HOUR, SECOND
 
 CALM_FACTOR = 1.5  # hysteresis: the alert lasts until the limit is this many times `warn_within` away
 CHECKS_TO_FIRE, CHECKS_TO_RESOLVE = 2, 8
-CAUTION = 0.1  # of the way to the 95% bound: a disk fills on a busy day, not on an average one
+CAUTION = 0.5  # of the way to the 95% bound: a disk fills on a busy day, not on an average one
 MATURE_AFTER = 4 * DAY  # by then a daily cycle is known
 FARTHEST = 30 * DAY
 _NEAR, _FAR = np.linspace(0, CALM_FACTOR, 49), np.linspace(0, 1, 17)[1:]

@@ -13,11 +13,14 @@ TASK_SAMPLES = 32_768
 Places = NDArray[np.int32]
 
 
-def tasks(samples: NDArray[Any], block_of: NDArray[np.int32], blocks: int) -> list[tuple[int, Places]]:
-    """Each task is a block's number and the places of some samples in it. A series' samples keep their order."""
+def tasks(samples: NDArray[Any], block_of: NDArray[np.int32], blocks: int, whole: bool) -> list[tuple[int, Places]]:
+    """Each task is a block's number and the places of some samples in it. A series' samples keep their order.
+
+    With `whole` a block is one task, for work that costs much less when many series share it.
+    """
     order, ends = _sort(samples, block_of, blocks)
     work = [(n, order[first:end]) for n, (first, end) in enumerate(pairwise([0, *ends.tolist()])) if first < end]
-    if len(samples) < max(TASK_SAMPLES, 2 * len(block_of)):
+    if whole or len(samples) < max(TASK_SAMPLES, 2 * len(block_of)):
         return work
     return [(number, part) for number, places in work for part in _split(samples["id"][places], places)]
 

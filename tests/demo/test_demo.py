@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 from tests.daemon_process import COMMAND
+from tidegauge.config import Config
 from tidegauge.demo.session import free_address
-from tidegauge.demo.shop import STEP, Fault, Shop, past_times
+from tidegauge.demo.shop import RULE, STEP, Fault, Shop, past_times
 from tidegauge.engine.engine import Engine
 from tidegauge.engine.stream import Batch
 from tidegauge.times import DAY, HOUR, MINUTE, SECOND
@@ -19,15 +20,14 @@ from tidegauge.times import DAY, HOUR, MINUTE, SECOND
 
 @pytest.mark.parametrize("now", [1_800_000_000 * SECOND, 1_800_000_000 * SECOND + 2 * DAY + 11 * HOUR])
 def test_the_engine_finds_the_broken_zone_within_a_minute_and_leaves_the_others(now):
-    shop, engine = Shop(), Engine()
+    shop, engine = Shop(), Engine(Config(rules=(RULE,)))
     ids = engine.register(shop.series[::5])
     times = np.append(past_times(now), now + np.arange(0, MINUTE, STEP))
     values = shop.sample(times, Fault("eu-1", now + 15 * SECOND, now + 5 * MINUTE))[:, ::5]
     engine.apply(Batch(np.tile(ids, len(times)), times.repeat(len(ids)), values.ravel()))
     firing = {alert.series for alert in engine.alerts()}
     broken = {series for series in shop.series[::5] if ("zone", "eu-1") in series.labels}
-    assert broken <= firing
-    assert len(firing - broken) <= 1
+    assert firing == broken
 
 
 def test_a_port_that_is_taken_gives_way_to_any():

@@ -6,12 +6,15 @@
 Each of DETECTORS is a comma-separated choice; the default is always scored. The members are judged once, and each choice on their rows.
 """
 
+import sys
 import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from benchmarks.table import Row
+from benchmarks.table import Row, show
 from tidegauge.backtesting.alert_scores import Prices, Stretches, Tally, Truth, figures, judge
 from tidegauge.config import Config
 from tidegauge.engine.engine import Engine

@@ -3,7 +3,7 @@
     python -m benchmarks.groups                         speed
     python -m benchmarks.groups FOLDER [DETECTORS...]   event F1 on wide CSV files that have a `label` column
 
-Each of DETECTORS is a comma-separated choice; the default is always scored. The members are judged once, and each choice on their rows.
+Each of DETECTORS is a comma-separated choice, scored beside the default. The members are judged only once.
 """
 
 import sys

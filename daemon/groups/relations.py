@@ -26,11 +26,20 @@ RIDGE = 0.015**2  # no relation counts as tighter than this
 NEWCOMER = 0.25**2  # the variance that a new member starts with, which is on the high side
 LARGEST_LEARNT = 30.0  # of an error, so that one absurd value does not blind the group for good
 PROBATION = 8  # frames in which a member must change, and differ from all others
+LONG_GAP, SETTLING = 4, 8  # in its own steps: after such a gap, a member's forecasts need a while to fall in line
 ALIKE = 1e-3
 INVERT_EVERY = 32
 FILLING_PASSES = 8
 
-MEMBER = record(("column", "i4"), ("distinct", "i4"), ("absent", "i8"), ("value", "f8"), ("size", "f8"))
+MEMBER = record(
+    ("column", "i4"),
+    ("distinct", "i4"),
+    ("absent", "i4"),
+    ("settling", "i4"),
+    ("time", "i8"),
+    ("value", "f8"),
+    ("size", "f8"),
+)
 """Columns count from 1. `size` is a fading mean of the absolute error, by which copies are known."""
 STATE = record(("seen", "i8"), ("columns", "i8"), ("width", "i8"), ("usual_count", "f8"), ("stale", "?"))
 
@@ -54,8 +63,13 @@ def _is_copy(members: NDArray[Any], cells: NDArray[Any], m: int) -> bool:
 def _seat(state: Record, members: NDArray[Any], cells: NDArray[Any], owners: Any, covariance: Any) -> None:
     """Give columns to the members that have earned one, and take them from those that are long gone."""
     for m in range(len(members)):
-        member = members[m]
-        member.absent = 0 if _is_present(cells[m]) else member.absent + 1
+        member, cell = members[m], cells[m]
+        if _is_present(cell):
+            member.settling = (
+                SETTLING if cell.time - member.time > LONG_GAP * cell.step else max(member.settling - 1, 0)
+            )
+            member.time = cell.time
+        member.absent = 0 if _is_present(cell) and not member.settling else min(member.absent, MEMORY) + 1
         if not member.absent:
             member.size += (abs(cells[m].error) - member.size) / PROBATION
         elif member.column and member.absent > MEMORY:

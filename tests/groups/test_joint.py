@@ -33,7 +33,7 @@ def test_a_broken_relation_that_no_member_shows(detectors):
 
 
 def test_a_forest_sees_all_members_scatter():
-    columns = related(2000, 4)
+    columns = np.random.default_rng(1).normal(100, 3, (2000, 4))
     columns[1800] += [30, -30, 30, -30]
     assert [event[1] for event in events(judged(columns, detectors="isolation_forest"))] == [1800, 1800]
 

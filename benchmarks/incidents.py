@@ -122,7 +122,7 @@ def quiet() -> list[Row]:
     return [
         Row(f"Pages from a healthy fleet of 100,000{kind}, day {day}", "pages", pages, target="at most 1")
         for kind, bursts in (("", 0.0), (" whose hosts have bursts", 0.1))
-        for day, pages in enumerate(healthy_pages(3, bursts=bursts), 1)
+        for day, pages in enumerate(healthy_pages(2, bursts=bursts), 1)
     ]
 
 

@@ -15,7 +15,7 @@ from tidegauge.sinks.labels import encodable
 from tidegauge.times import rfc3339
 
 EXPLANATIONS, FIRST_MOVERS, CORRELATED, MAPPED = 5, 5, 10, 16
-LEAST_EVIDENCE = 3.0
+LEAST_EVIDENCE = 4.5  # a log-likelihood ratio: chance gives one label this about once in 700
 LEAST_CORRELATION = 0.6
 SEARCHED_FOR_ALL = 5000  # in a larger fleet, only an incident with a cause has all series searched for correlations
 _CHUNK = 4096

@@ -60,20 +60,20 @@ def clusters_of(members: Sequence[Member], fleet: Fleet, background: Background)
         shapes = np.array([wiggles(errors(cluster.members)).mean(axis=0) for cluster in explained])
         distances = np.where(_related(explained, fleet), 0, _unlikeness(shapes))
         explained = [_united([explained[place] for place in places]) for places in agglomerate(distances)]
-    if len(loose) >= FEWEST_SURGING and is_surge(fleet, background, loose, uncovered):
-        rest = [Cluster(loose, [frozenset()], uncovered)]
-        if exhausted:
-            explained.sort(key=lambda cluster: len(cluster.causes))
-            return [*explained[:-1], _united([explained[-1], *rest])]
-    else:
-        loose.sort(key=lambda member: -member.started_at)
-        loose, unexamined = loose[:MOST_COMPARED], loose[MOST_COMPARED:]
-        unlike = _unlikeness(directions(recent := errors(loose)))
-        if len(fleet) * cohort_rate(fleet, background, members) > CROWDED:
-            unlike = np.maximum(unlike, _unlikeness(wiggles(recent)))
-        distances = np.minimum(unlike, _label_distances(loose, fleet))
-        rest = [Cluster([loose[place] for place in places]) for places in agglomerate(distances)]
-        rest += [Cluster([member]) for member in unexamined]
+    surge, loose = _surge(loose, fleet, background, uncovered)
+    loose.sort(key=lambda member: -member.started_at)
+    loose, unexamined = loose[:MOST_COMPARED], loose[MOST_COMPARED:]
+    unlike = _unlikeness(directions(recent := errors(loose)))
+    if len(fleet) * cohort_rate(fleet, background, members) > CROWDED:
+        unlike = np.maximum(unlike, _unlikeness(wiggles(recent)))
+    distances = np.minimum(unlike, _label_distances(loose, fleet))
+    rest = [Cluster([loose[place] for place in places]) for places in agglomerate(distances)]
+    rest += [Cluster([member]) for member in unexamined]
+    if surge and exhausted:  # there are more causes than were looked for
+        explained.sort(key=lambda cluster: len(cluster.causes))
+        explained[-1] = _united([explained[-1], Cluster(surge, [frozenset()], uncovered)])
+    elif surge:
+        rest.insert(0, Cluster(surge, [frozenset()], uncovered))
     if not explained:
         return rest
     shapes = np.array([directions(errors(cluster.members)).mean(axis=0) for cluster in explained])
@@ -123,6 +123,19 @@ def _cover(members: Sequence[Member], fleet: Fleet) -> tuple[list[Cluster], list
         )
         loose, uncovered = [loose[place] for place in np.flatnonzero(~inside).tolist()], uncovered & ~best.crowd
     return explained, loose, uncovered
+
+
+def _surge(
+    members: list[Member], fleet: Fleet, background: Background, crowd: Crowd
+) -> tuple[list[Member], list[Member]]:
+    """The alerts that are a surge, which may be all or those of the last step, and the others."""
+    if len(members) >= FEWEST_SURGING:
+        last_step = max(member.started_at for member in members) - usual_step(members)
+        for since in (min(member.started_at for member in members) - 1, last_step):
+            some = [member for member in members if member.started_at > since]
+            if len(some) >= FEWEST_SURGING and is_surge(fleet, background, some, crowd):
+                return some, [member for member in members if member.started_at <= since]
+    return [], members
 
 
 def _related(clusters: Sequence[Cluster], fleet: Fleet) -> NDArray[np.bool_]:

@@ -40,11 +40,13 @@ def cohort_rate(fleet: Fleet, background: Background, members: Sequence[Member])
     return background.rate(median_low(fleet.traces["cohort"][ids[ids >= 0]].tolist() or [0]))
 
 
-def usual_share(fleet: Fleet, background: Background, members: Sequence[Member], crowd: Crowd) -> float:
+def usual_share(
+    fleet: Fleet, background: Background, members: Sequence[Member], crowd: Crowd, fewest_steps: int
+) -> float:
     """The share of the crowd that would alert in the time that these took, by its age or else by its own past."""
     some = spread(members, 1000)
     starts = sorted(member.started_at for member in some)
-    samples = max((starts[-1] - starts[0]) / usual_step(some) + 1, TOGETHER_STEPS)
+    samples = max((starts[-1] - starts[0]) / usual_step(some) + 1, fewest_steps)
     ids = ids_of(crowd)
     past_alerts = int(fleet.traces["alerts"][ids].sum()) - len(members)
     own_rate = past_alerts / (int(fleet.traces["watched"][ids].sum()) + 1)
@@ -55,7 +57,7 @@ def is_surge(fleet: Fleet, background: Background, members: Sequence[Member], cr
     count, size = len(members), max(crowd.bit_count(), len(members))
     if count < 3:
         return False
-    share = usual_share(fleet, background, members, crowd)
+    share = usual_share(fleet, background, members, crowd, 1)
     return count >= min(SURGE_LIFT * share, 0.9) * size and surprise(count, size, share) >= threshold(
         fleet, SURGE_MARGIN
     )
@@ -68,7 +70,7 @@ def weigh(
     count, size = len(members), max(crowd.bit_count(), len(members))
     if count < FEWEST_MAJOR:
         return 0.0, False
-    share = min(max(usual_share(fleet, background, members, crowd), share_elsewhere), 0.5)
+    share = min(max(usual_share(fleet, background, members, crowd, TOGETHER_STEPS), share_elsewhere), 0.5)
     found, needed = surprise(count, size, share), threshold(fleet, MAJOR_MARGIN)
     if count < LARGE_SHARE * len(fleet):
         needed = max(needed, 2 * background.usual_burst(members[0].started_at))

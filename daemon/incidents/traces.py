@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tidegauge.compiler import kernel
 
 LENGTH = 32
-FEWEST_KNOWN = 8  # a correlation of fewer errors says nothing
+FEWEST_KNOWN = 16  # a correlation of fewer errors says nothing
 COHORTS, YOUNGEST = 12, 64  # a series changes cohort when it has been scored 64, 128, 256... times
 MEMORY = 2**15  # samples, after which a series' counts are halved
 
@@ -66,7 +66,7 @@ def errors_at(
 def directions(errors: Errors) -> Errors:
     """Rows whose products are Pearson correlations. An unknown error counts as the mean, and a flat row is zero.
 
-    >>> rising = directions(np.array([range(9), range(0, -18, -2)], np.float32))
+    >>> rising = directions(np.array([range(20), range(0, -40, -2)], np.float32))
     >>> round(float(rising[0] @ rising[1]), 4)
     -1.0
     """

@@ -234,9 +234,8 @@ class Tracker:
             if moved or grown or (cluster.causes and cluster.causes != incident.causes):
                 self._assess(incident, cluster, others)
                 self._changed(incident, [*moved, incident.founder])
-        for incident in earlier:
-            if incident.members:
-                self._close_if_over(incident)
+        for incident, _, _ in outcome:
+            self._close_if_over(incident)
 
     def _assess(self, incident: Incident, cluster: Cluster, others: Crowd) -> None:
         fleet, members = self.fleet, list(incident.members.values())

@@ -43,6 +43,8 @@ class IncidentStore:
             gone = json.dumps([key for key, one in changes.incidents.items() if len(one.members) < 2])
             database.execute("DELETE FROM incidents WHERE id IN (SELECT value FROM json_each(?))", (gone,))
             database.execute("DELETE FROM members WHERE incident IN (SELECT value FROM json_each(?))", (gone,))
+            alone = json.dumps(list(changes.members.keys() - {member[0] for member in members}))
+            database.execute("DELETE FROM members WHERE alert IN (SELECT value FROM json_each(?))", (alone,))
             for table, rows, width in ("incidents", incidents, 7), ("members", members, 4):
                 columns = ", ".join(f"json_extract(value, '$[{place}]')" for place in range(width))
                 database.execute(f"REPLACE INTO {table} SELECT {columns} FROM json_each(?)", (json.dumps(rows),))

@@ -27,7 +27,7 @@ def test_a_newer_format_is_refused(tmp_path):
 def test_any_text_comes_back_as_it_went_in(tmp_path):
     outbox, text = Outbox(tmp_path / "alerts.sqlite"), "'\"\\ \0 \n é 🌊"
     notice = {"id": "1", "series": text, "fingerprint": "f", "state": "firing", "notified": True, "value": 0.1 + 0.2}
-    outbox.record([notice], [("hook", "f", {"text": text})], 0)
+    outbox.record([notice], [("hook", "f", {"text": text})], {}, 0)
     assert outbox.firing() == [notice]
     assert outbox.pending("hook", [], 9)[0].message == {"text": text}
     assert outbox.pending("hook", ["f"], 9) == []

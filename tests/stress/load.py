@@ -47,8 +47,9 @@ def cpu_seconds(daemon):
 
 
 def disk(daemon):
+    """Without the chart history, which fills for a day up to a bound of its own."""
     total = 0
     for path in daemon.state_dir.rglob("*"):
         with suppress(FileNotFoundError):
-            total += path.stat().st_size
+            total += path.stat().st_size if path.parent.name != "charts" else 0
     return total

@@ -38,7 +38,7 @@ class Tokens(Section):
     admin: tuple[Secret, ...] = Field(
         default_factory=lambda: (Secret(env=TOKEN_VARIABLE),) if os.environ.get(TOKEN_VARIABLE) else ()
     )
-    """These may do everything, including reloads, corrections and backups. By default `$TIDEGAUGE_TOKEN`, if set."""
+    """These may do everything, including reloads and corrections. By default `$TIDEGAUGE_TOKEN`, if set."""
 
 
 class Tls(Section):

@@ -7,7 +7,7 @@ The stages, which read the blocks' rows, are captured last, and skip entries in 
 """
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, fields
 from typing import Any
@@ -43,13 +43,13 @@ class Interrupted(Exception):
 class Snapshot:
     """Make it, and call `block` and `stages`, on the engine's thread. `head` does the slow work, and may run on any."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, copy: Callable[[Any], Any] = copied) -> None:
         self._registry = registry = engine.registry
         self._moves, self._blocks = registry.moves, dict(registry.blocks)
         self.position = engine.position
         self.blocks = sorted(self._blocks)
         self._config, self._stages = engine.config, engine.stages
-        self._arrays = {name: copied(getattr(registry, name)) for name in _ARRAYS}
+        self._arrays = {name: copy(getattr(registry, name)) for name in _ARRAYS}
         self._arrays |= {name: copied(getattr(registry, name).records) for name in _TABLES}
         self._arrays |= engine.upstream.retries.export()
         self._series = {name: dict(by_id) for name, by_id in _named(registry).items()}

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,7 +22,7 @@ from tidegauge.service.refusals import Overloaded
 from tidegauge.service.worker import Worker
 from tidegauge.store.log import LogWriter, segments
 from tidegauge.store.recovery import Recovery
-from tidegauge.store.saving import drop_spare, require_room, save, state_size
+from tidegauge.store.saving import Buffer, drop_spare, head_buffer, require_room, save, state_size
 from tidegauge.store.snapshot_file import snapshots
 from tidegauge.times import SECOND
 
@@ -124,7 +125,7 @@ class Keeper(Collector):
         try:
             drop_spare(self._folder)
             require_room(self._folder, self._pause(lambda: state_size(self._journal.engine)))
-            snapshot, busy, written = self._pause(self._begin)
+            snapshot, busy, written = self._pause(partial(self._begin, head_buffer(self._journal.engine)))
             size = save(self._folder, snapshot, self._pause, self._settle).stat().st_size
         except Interrupted:
             return
@@ -141,10 +142,10 @@ class Keeper(Collector):
             self._longest_pause * 1e3,
         )
 
-    def _begin(self) -> tuple[Snapshot, float, int]:
+    def _begin(self, buffer: Buffer) -> tuple[Snapshot, float, int]:
         self._journal.commit()
         self._writer.close_segment()
-        return Snapshot(self._journal.engine), self._journal.busy_seconds, self._writer.written
+        return Snapshot(self._journal.engine, buffer.copy), self._journal.busy_seconds, self._writer.written
 
     def _settle(self) -> None:
         self._pause(self._journal.commit)

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tidegauge.engine.engine import Engine
-from tidegauge.engine.memory import zeros
+from tidegauge.engine.memory import copied, zeros
 from tidegauge.engine.snapshot import Snapshot
 from tidegauge.engine.stages import Arrays
 from tidegauge.store.log import segments
@@ -70,27 +71,48 @@ def drop_spare(folder: Path) -> None:
         path.unlink()
 
 
+class Buffer:
+    """Room for copies, mapped before the engine is made to wait: fresh pages cost several times the copying."""
+
+    def __init__(self, size: int) -> None:
+        # Mapped directly: the allocator would keep a freed buffer for each thread that has taken a snapshot.
+        self._bytes = zeros(size + size // 16 + 1, np.dtype(np.uint8))
+        self._bytes[:] = 0
+        self.clear()
+
+    def clear(self) -> None:
+        """Later copies overwrite the earlier ones."""
+        self.free = self._bytes
+
+    def copy(self, array: NDArray[Any]) -> NDArray[Any]:
+        if array.nbytes > len(self.free):
+            return copied(array)
+        room, self.free = self.free[: array.nbytes], self.free[array.nbytes :]
+        room[:] = as_bytes(array)
+        return room.view(array.dtype).reshape(array.shape)
+
+
+def head_buffer(engine: Engine) -> Buffer:
+    """For the arrays that a `Snapshot` copies as it is made. Any thread may call it."""
+    registry = engine.registry
+    return Buffer(registry.preparation.nbytes + registry.block_of.nbytes + registry.row_of.nbytes)
+
+
 class _Copier:
-    """Copies each block into the same buffer, whose pages are mapped before the engine is made to wait."""
+    """Copies each block into the same buffer."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._buffer = np.empty(0, np.uint8)
+        self._buffer = Buffer(0)
 
     def copy(self, number: int, pause: Pause) -> tuple[int, Arrays]:
-        while isinstance(copied := pause(partial(self._copy_if_it_fits, number)), int):
-            # Mapped directly: the allocator would keep a freed buffer for each thread that has taken a snapshot.
-            self._buffer = zeros(copied + copied // 16, np.dtype(np.uint8))
-            self._buffer[:] = 0
-        return copied
+        while isinstance(result := pause(partial(self._copy_if_it_fits, number)), int):
+            self._buffer = Buffer(result)
+        return result
 
     def _copy_if_it_fits(self, number: int) -> tuple[int, Arrays] | int:
         position, arrays = self._snapshot.block(number)
-        if (size := sum(array.nbytes for array in arrays.values())) > len(self._buffer):
+        self._buffer.clear()
+        if (size := sum(array.nbytes for array in arrays.values())) > len(self._buffer.free):
             return size
-        copies, rest = {}, self._buffer
-        for name, array in arrays.items():
-            room, rest = rest[: array.nbytes], rest[array.nbytes :]
-            room[:] = as_bytes(array)
-            copies[name] = room.view(array.dtype).reshape(array.shape)
-        return position, copies
+        return position, {name: self._buffer.copy(array) for name, array in arrays.items()}

@@ -12,7 +12,7 @@ from tidegauge.store.damage import Damaged, signature
 from tidegauge.store.folder import locked
 from tidegauge.store.loading import load
 from tidegauge.store.recovery import Recovery
-from tidegauge.store.saving import save
+from tidegauge.store.saving import head_buffer, save
 from tidegauge.store.snapshot_file import snapshots, verify_snapshot
 from tidegauge.store.warming import warming
 
@@ -130,3 +130,12 @@ def test_root_does_not_leave_files_that_the_daemons_user_cannot_read(tmp_path, m
     monkeypatch.setattr(os, "geteuid", lambda: 0)
     with pytest.raises(InputError, match="run this as that user"), warming(tmp_path, config()):
         pass
+
+
+def test_a_head_that_outgrows_its_buffer_is_saved_as_it_was():
+    run = Run()
+    buffer = head_buffer(run.engine)
+    snapshot = Snapshot(run.send(HISTORY).engine, buffer.copy)
+    before = run.engine.registry.preparation.tobytes()
+    run.send(LATER)
+    assert snapshot.head()[1]["preparation"].tobytes() == before

@@ -18,7 +18,7 @@ from tidegauge.errors import InputError
         ("custom.NoModel", "must be a class with one of these pairs"),
         ("river.HoltWinters", "refuses its parameters.*alpha"),
         ("{name: pyod.KNN, parameters: {n_neighbours: 3}}", "did you mean n_neighbors?"),
-        ("{name: pyod.KNN, parameters: {p: .nan}}", "only text, finite numbers"),
+        ("{name: pyod.KNN, parameters: {p: 1e999}}", "only text, finite numbers"),
         ("{name: pyod.KNN, parameters: {contamination: 2}}", "refuses its parameters"),
         ("{name: statsmodels.ARIMA, parameters: {exog: [1]}}", "has no parameter 'exog'"),
         ("{name: statsmodels.ARIMA, parameters: {trend: [1, 1, 1]}}", "one of n, c, t and ct"),

@@ -35,6 +35,7 @@ GAP_ALPHA = 0.1  # the most that one sample after a gap moves the level
 STRENGTH_CYCLES = 2  # the memory of a season's strength
 CLIP_SIGMAS = 3  # errors beyond this teach no more, and beyond `VARIANCE_REACH` times this widen the clip no more
 VARIANCE_REACH = 4
+WILDEST = 30  # times the level: the most of an untrusted value that a first cycle takes in
 EDGE_REACH = 1.5  # how far from a table, in its bends, the samples around a sharp edge may lie
 
 
@@ -128,6 +129,10 @@ def _learn(constants: Record, state: Record, moment: Record, value: float) -> No
         state.untrusted = 0
     else:
         _watch_incident(state, unit * seasons, value - level)
+        wildest = WILDEST * (abs(level) + math.sqrt(state.variance)) or math.inf
+        if abs(missed) > wildest:
+            missed = _clip(missed, wildest)
+            value = level + unit * seasons + missed
 
     # A first cycle learns the value without the other seasons. The week's drops the daily one when it is complete.
     plain = (value - state.origin) / (state.origin if constants.multiplicative and state.origin else 1.0)
@@ -354,7 +359,8 @@ class HoltWinters(Forecaster):
 
     With no `period` it follows the day and the week of the samples' times. A `period` is in seconds, or in samples
     when they come with no times. `alpha`, `beta`, `gamma` and `weekly_gamma` smooth the level, the trend and the
-    seasons, and each step keeps `phi` of the trend. With no `alpha`, the level and trend rates follow from the step.
+    seasons, and each step keeps `phi` of the trend. `alpha` is 0.3 when a `period` is given; with neither, the
+    level and trend rates follow from the step.
 
     >>> model = HoltWinters(period=4, alpha=0.3)
     >>> for y in [10, 20, 30, 20] * 3:
@@ -387,7 +393,8 @@ class HoltWinters(Forecaster):
         return cls(**{"compact": True, **parameters})
 
     def parameters(self) -> dict[str, float | int | bool]:
-        return super().parameters() | {"alpha": float(self.alpha or 0), "adaptive": self.alpha is None}
+        adaptive = self.alpha is None and (self.compact or not self.period)
+        return super().parameters() | {"alpha": 0.3 if self.alpha is None else float(self.alpha), "adaptive": adaptive}
 
     def layout(self) -> np.dtype[Any]:
         precision = "f4" if self.compact else "f8"

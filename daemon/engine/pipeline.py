@@ -52,6 +52,8 @@ def run(
         sample, result = samples[i], results[i]
         row = row_of[sample.id]
         state, alert, wanted = verdicts[row], alerts[row], thresholds[row]
+        if state.seen == WARM_UP and values.began_with_a_glitch(state):
+            sample.flags |= RESTART
         if sample.flags & RESTART:
             return position, alerting.resolve(alert, Outcome.VANISHED.value, alert.sampled_at, events, count)
         prefetch_next_up_to(state, state.hourly_size)
@@ -135,6 +137,8 @@ def _learn_verdict(state: Record, work: Record, moment: Record, result: Record, 
         state.blend.level = result.value
         values.begin(state.values, result.value)
         return
+    if state.seen < WARM_UP:
+        values.note_first_change(state, result.value)
     state.seen += 1
     if moment.ahead > GAP_STEPS:
         state.resumed = state.seen
@@ -183,6 +187,7 @@ def _return(forecasters: NDArray[Any], row: int, state: Record) -> None:
     for member in forecasters:
         if member.role != QUICK:
             forecaster.shift(member.link, row, state.blend.offsets[0])
+    state.resumed = state.seen + GAP_STEPS  # the quick forecasters are still on their way
     incident.move_level(state, state.blend.offsets[0])
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from tests.verdict.watching import Shop, watch
 from tidegauge.times import DAY, HOUR, MINUTE, SECOND, format_duration
@@ -151,3 +152,55 @@ def test_a_blatant_anomaly_is_caught_after_a_few_dozen_samples(step, sign):
     values = 100 + np.random.default_rng(1).normal(0, 2, 60)
     values[36] += sign * 60
     assert watch(values, step).pages() == [36]
+
+
+def traffic(shop):
+    """Wanders around its daily wave for hours at a time."""
+    kept = 1 - shop.step / (4 * HOUR)
+    wander = lfilter([np.sqrt(1 - kept**2)], [1, -kept], shop.noise(0.08))
+    return 1000 * (1 - 0.7 * np.cos(2 * np.pi * shop.days)) * np.exp(shop.noise(0.04) + wander)
+
+
+@pytest.mark.parametrize("step", [MINUTE, 5 * MINUTE], ids=format_duration)
+@pytest.mark.parametrize(("share", "hours"), [(0.5, 2), (0.1, 12), (0.002, 48)])
+def test_an_outage_of_a_wandering_series_holds_and_its_recovery_does_not_page(step, share, hours):
+    shop = Shop(step)
+    values, end = traffic(shop), shop.fault + shop.rows(hours * HOUR)
+    values[shop.fault : end] *= share
+    seen = watch(values, step)
+    assert seen.firing[shop.fault : end].mean() > 0.9
+    assert not [page for page in seen.pages(end - 1) if page < end + 30]
+
+
+def test_a_collapse_with_stragglers_holds_and_ends_as_recovered():
+    shop = Shop(5 * MINUTE)
+    values, end = shop.wave + shop.noise(), shop.fault + 2 * shop.day
+    values[shop.fault : end] = 5 * shop.random.poisson(0.05, end - shop.fault)
+    seen = watch(values, shop.step)
+    assert seen.firing[shop.fault : end].all()
+    assert seen.outcome_after(shop.fault) == "recovered"
+
+
+def test_a_far_worse_incident_is_not_adopted_on_the_clock_of_the_first():
+    shop = Shop(5 * MINUTE)
+    values, worse = 100 + shop.noise(), shop.fault + shop.rows(19 * HOUR)
+    values[shop.fault :] += 50
+    values[worse:] += 500
+    assert watch(values, shop.step).firing[shop.fault : worse + shop.rows(12 * HOUR)].all()
+
+
+@pytest.mark.parametrize("glitch", [0, 3, 400])
+def test_a_wild_value_early_in_life_neither_blinds_nor_pages_later(glitch):
+    shop = Shop(5 * MINUTE, days_after=8)
+    values, fault = 100 + shop.noise(), 3 * shop.day + 200
+    values[glitch] = 1e7
+    values[fault : fault + 3] += 100
+    assert watch(values, shop.step).pages(500) == [fault]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_flat_series_returns_from_an_adopted_level_without_a_page(seed):
+    shop = Shop(5 * MINUTE, seed)
+    values = 100 + shop.noise()
+    values[shop.fault : shop.fault + shop.rows(30 * HOUR)] += 50
+    assert watch(values, shop.step).pages(shop.settled) == [shop.fault]

@@ -3,7 +3,7 @@
 from tidegauge.compiler import Record, inlined, subroutine
 from tidegauge.engine.alerting import CALM_SCORE, LATEST_ADOPTION, calm_time
 from tidegauge.engine.verdict import limits, routine, values
-from tidegauge.engine.verdict.state import GAP, MEAN_VALUE, POINT_SIDES, RANKED_SPANS, SHORT_GAP, VALUE, VIEWS
+from tidegauge.engine.verdict.state import GAP, JUMP, LONG_GAP, MEAN_VALUE, POINT_SIDES, RANKED_SPANS, SHORT_GAP, VALUE, VIEWS
 from tidegauge.engine.vocabulary import Reason
 from tidegauge.times import DAY, HOUR, SECOND, WEEK
 
@@ -12,6 +12,11 @@ LASTING_SAMPLES = 7
 WANDERING_HOURS, STEADY_HOURS = 0.25, 5.0
 NEAR_COLLAPSE = 0.25  # of the baseline: such a fall is severe however much the series wanders
 MOST_SEVERE = 10.0
+ZERO_SHARE = 0.01  # of the baseline
+ABRUPT_FALL, ABRUPT_RISE = 1.3, 3.0  # in jump limits; rises are more often harmless
+STEP_SEVERITY = 2.0  # the level score of such a step, for each jump limit
+LEAVING = 0.3  # the most of the step that the series may have been from its baseline before
+ESCALATION = 3.0  # a gap this many times the worst so far is a new incident, with its own time
 LONG_INCIDENT = 12 * HOUR
 RETURN_TIME = 3 * DAY
 
@@ -29,7 +34,12 @@ def _follow(state: Record, work: Record, moment: Record, row: Record, step: int)
     if not incident.samples:
         incident.started_at, incident.high, incident.low = row.time, 0.0, 0.0
         incident.offset = incident.wobble = incident.severity = incident.mean_severity = 0.0
+        incident.far, incident.stuck_at, incident.onset = values.far_from_zero(state.values), 0, 0.0
+        incident.before = work.gap - (row.value - row.expected)
     incident.samples += 1
+    _hold_a_step(state, work, row)
+    if incident.streak > LASTING_SAMPLES and abs(work.gap) > ESCALATION * max(incident.high, -incident.low):
+        incident.started_at = row.time
     away = work.level_score > CALM_SCORE
     troubled = row.score > 1 or (incident.holding and away)
     if troubled:
@@ -40,8 +50,12 @@ def _follow(state: Record, work: Record, moment: Record, row: Record, step: int)
 
     incident.streak = incident.streak + 1 if troubled else 0
     incident.stuck = troubled and _is_stuck(state, work, row)
+    if incident.stuck:
+        incident.stuck_at = row.time
     if incident.routine:
         work.tamed = work.baseline
+        for view in range(SHORT_GAP, LONG_GAP + 1):
+            state.views[view] = 0.0
     if troubled and (away or row.reason != Reason.UNUSUAL_PATTERN):
         moment.trust = 0.0
         # A series that wanders may jump and stay: then the quick forecasters must follow it from the second sample on.
@@ -52,7 +66,11 @@ def _follow(state: Record, work: Record, moment: Record, row: Record, step: int)
     incident.holding = troubled and (away or incident.stuck)
 
     _watch(state, work, step)
-    if troubled and incident.samples > LASTING_SAMPLES and row.time - incident.started_at >= _patience(state, step):
+    if (
+        troubled
+        and incident.samples > LASTING_SAMPLES
+        and row.time - incident.started_at >= _patience(state, row.time, step)
+    ):
         work.adopted = True
         if incident.streak < 4:  # it comes and goes, so it is the noise that has changed and not the level
             incident.offset = 0.0
@@ -61,11 +79,33 @@ def _follow(state: Record, work: Record, moment: Record, row: Record, step: int)
 
 
 @inlined
+def _hold_a_step(state: Record, work: Record, row: Record) -> None:
+    """A series may wander far from its baseline in hours. If it gets there at once, it is away until it steps back."""
+    incident, moved = state.incident, work.gap - state.incident.before
+    size = abs(moved) / max(work.spread * state.limits[2 * JUMP + (moved < 0)], work.resolution)
+    # A step back to the baseline, or to the level before an adoption, is a recovery.
+    leaves = abs(incident.before) < LEAVING * abs(moved) and moved * state.way_back <= 0 and work.youth < 0.5
+    if (
+        incident.samples <= 2
+        and leaves
+        and size > (ABRUPT_FALL if moved < 0 else ABRUPT_RISE)
+        and abs(moved) > abs(incident.onset)
+    ):
+        incident.onset = moved
+    if incident.onset and moved / incident.onset > 0.5 and work.gap / incident.onset > 0.5 and size > CALM_SCORE:
+        if row.score <= 1:
+            work.down, row.reason = moved < 0, Reason.DROP.value if moved < 0 else Reason.SPIKE.value
+        row.score, work.level_score = max(row.score, size), max(work.level_score, STEP_SEVERITY * size)
+    elif incident.samples > 2:
+        incident.onset = 0.0
+
+
+@inlined
 def _is_stuck(state: Record, work: Record, row: Record) -> bool:
     """At zero, or at any one value in a series that normally moves."""
     seen = state.values
     moves = seen.repeats < 0.5
-    at_zero = row.value == 0 and work.gap < 0 and not seen.negative and (moves or values.far_from_zero(seen))
+    at_zero = 0 <= row.value < ZERO_SHARE * work.baseline and not seen.negative and (moves or state.incident.far)
     repeating = moves and row.value == seen.last and seen.run >= max(2 * seen.longest_run, 4)
     return row.reason == Reason.FLAT_LINE or repeating or (at_zero and state.incident.streak >= LASTING_SAMPLES)
 
@@ -75,7 +115,7 @@ def _watch(state: Record, work: Record, step: int) -> None:
     incident = state.incident
     rate = 1 / min(incident.samples, 8)
     incident.offset += rate * (work.gap - incident.offset)
-    collapsing = work.baseline + work.gap < NEAR_COLLAPSE * work.baseline and values.far_from_zero(state.values)
+    collapsing = work.baseline + work.gap < NEAR_COLLAPSE * work.baseline and incident.far
     severity = MOST_SEVERE if collapsing else min(work.level_score, MOST_SEVERE)
     incident.severity += rate * (severity - incident.severity)
     incident.mean_severity += (severity - incident.mean_severity) / incident.samples
@@ -85,10 +125,10 @@ def _watch(state: Record, work: Record, step: int) -> None:
 
 
 @inlined
-def _patience(state: Record, step: int) -> float:
+def _patience(state: Record, time: int, step: int) -> float:
     """How long an incident may last. A young series has little claim to know what is normal."""
     incident = state.incident
-    if incident.stuck:
+    if incident.stuck_at and time - incident.stuck_at <= calm_time(step):  # a straggler does not end a collapse
         return max(WEEK - step, 0)
     severity = max(incident.severity, incident.mean_severity)
     hours = max(WANDERING_HOURS * severity**2, STEADY_HOURS * limits.steadiness(state) * max(severity, 1.0) ** 2)

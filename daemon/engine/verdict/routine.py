@@ -6,7 +6,7 @@ from tidegauge.engine.verdict.state import EPISODES, JUMP
 from tidegauge.times import SECOND
 
 DAY, WEEK = 86_400.0, 604_800.0
-SLACK_SECONDS = 1800.0
+SLACK_SECONDS = 1200.0
 ALIKE = 2.0  # how much the two events may differ in size
 ROUTINE_REACH = 1.5  # how much larger than the smaller of the two an event may be
 
@@ -53,7 +53,7 @@ def _reach(state: Record, moment: Record, down: bool) -> float:
 
 @subroutine
 def _peak_before(state: Record, moment: Record, period: float, cycles: int, down: bool) -> float:
-    # Jobs start a little early or late: by up to half an hour.
+    # Jobs start a little early or late: by up to 20 minutes.
     slack = max(min(period / 32, SLACK_SECONDS), moment.step if period > 30 * moment.step else 0.0)
     clock, peak = moment.clock - cycles * period, 0.0
     for slot in range(min(state.episode_count, EPISODES)):

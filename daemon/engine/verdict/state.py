@@ -37,9 +37,13 @@ INCIDENT = record(
     ("holding", "?"),  # the series is away from its baseline, which stays where it was
     ("stuck", "?"),
     ("routine", "?"),
+    ("far", "?"),  # from zero, before it began
     ("streak", "i8"),
     ("started_at", "i8"),
     ("troubled_at", "i8"),
+    ("stuck_at", "i8"),
+    ("before", "f8"),  # the gap before it began
+    ("onset", "f8"),  # the step with which it began, if that was well beyond the range
     ("severity", "f8"),  # the recent level score
     ("mean_severity", "f8"),
     ("offset", "f8"),  # the recent gap
@@ -76,6 +80,7 @@ VERDICT = record(
     ("record", "f8", 2 * VIEWS),
     ("runner_up", "f8", 2 * VIEWS),
     ("past_peaks", "f4", (POINT_SIDES, RANKED_SPANS)),
+    ("first_changes", "f4", 3),  # the largest between samples of the warm-up
     ("episode_count", "i8"),
     ("episode_times", "f8", (EPISODES, 2)),
     ("episode_peaks", "f4", (EPISODES, 2)),

@@ -6,14 +6,31 @@ from tidegauge.times import DAY
 MEAN_DAYS, LOWEST_DAYS = 7, 30
 LOWEST_YIELD = 0.2  # how much of an incident's low is remembered
 FAR_SHARE = 0.1  # of the mean: a series whose lowest value is above this is far from zero
+GLITCH = 100.0
 FLAT_FACTOR, FLAT_SAMPLES = 3.0, 12
-CONSTANT_TOLERANCE = 0.01  # a constant has no noise to measure a change by, so its own size stands in
+CONSTANT_TOLERANCE = 0.001  # a constant has no noise to measure a change by, so its own size stands in
 
 
 @inlined
 def begin(values: Record, value: float) -> None:
     values.last = values.mean = values.lowest = value
     values.negative = value < 0
+
+
+@inlined
+def note_first_change(state: Record, value: float) -> None:
+    change = min(abs(value - state.values.last), 1e38)
+    for rank in range(len(state.first_changes)):
+        change, state.first_changes[rank] = (
+            min(change, state.first_changes[rank]),
+            max(change, state.first_changes[rank]),
+        )
+
+
+@inlined
+def began_with_a_glitch(state: Record) -> bool:
+    """One wild value makes two wild changes. Nothing could guard against it yet, and every model has learnt it."""
+    return state.first_changes[0] > GLITCH * state.first_changes[2] > 0
 
 
 @inlined

@@ -28,7 +28,7 @@ SIZE_DAYS = 2
 HOURLY_RATE = 0.15  # a day
 HOURLY_SHARE, LEAST_SPREAD = 0.5, 0.9  # an hour's own noise is known only roughly, so it counts in part
 YOUTH_FADE = 0.5  # a day
-AWAY = 7.0  # mean gaps from the baseline, from where coming back is no jump
+AWAY = 8.0  # mean gaps from the baseline, from where coming back is no jump
 TOWARD = 0.25  # from nearer, this share of the way back is none
 _LARGEST_FEATURE = 1e6
 

@@ -52,8 +52,8 @@ class Fleet:
 
     def bytes_per_series(self):
         registry = self.engine.registry
-        arrays = [array for block in registry.blocks.values() for array in block.arrays.values()]
-        return sum(array.nbytes for array in [registry.preparation, *arrays]) / len(self.ids)
+        block = next(iter(registry.blocks.values()))  # rows not in use take no memory
+        return sum(array.itemsize for array in [registry.preparation, *block.arrays.values()])
 
 
 def peer_costs():

@@ -3,7 +3,17 @@
 from tidegauge.compiler import Record, inlined, subroutine
 from tidegauge.engine.alerting import CALM_SCORE, LATEST_ADOPTION, calm_time
 from tidegauge.engine.verdict import limits, routine, values
-from tidegauge.engine.verdict.state import GAP, JUMP, LONG_GAP, MEAN_VALUE, POINT_SIDES, RANKED_SPANS, SHORT_GAP, VALUE, VIEWS
+from tidegauge.engine.verdict.state import (
+    GAP,
+    JUMP,
+    LONG_GAP,
+    MEAN_VALUE,
+    POINT_SIDES,
+    RANKED_SPANS,
+    SHORT_GAP,
+    VALUE,
+    VIEWS,
+)
 from tidegauge.engine.vocabulary import Reason
 from tidegauge.times import DAY, HOUR, SECOND, WEEK
 

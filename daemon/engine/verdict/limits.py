@@ -161,15 +161,16 @@ def _capped_limit(state: Record, side: int, ranks: tuple[float, float, float], o
 
 @subroutine
 def _ranks(state: Record, side: int) -> tuple[float, float, float]:
-    """The median, the upper quartile and a rare one of the last peaks. For so few, counting is quicker than sorting."""
-    count, peaks = min(state.spans, RANKED_SPANS), state.past_peaks[side]
+    """The median, the upper quartile and a rare one of the last peaks. Counting, unlike sorting, has no branches."""
+    count, peaks = min(state.spans, RANKED_SPANS), state.past_peaks
+    smaller = np.zeros(RANKED_SPANS, np.float32)
+    for j in range(count):
+        other = peaks[side, j]
+        for i in range(RANKED_SPANS):
+            smaller[i] += np.float32(1) if other < peaks[side, i] else np.float32(0)
     median = quartile = rare = np.float32(0)
     for i in range(count):
-        smaller = np.int32(0)
-        for j in range(RANKED_SPANS):  # places not yet filled hold zeros
-            smaller = np.int32(smaller + (peaks[j] < peaks[i]))
-        smaller = np.int32(smaller - (RANKED_SPANS - count) * (peaks[i] > 0))
-        median = max(median, peaks[i]) if smaller <= count // 2 else median
-        quartile = max(quartile, peaks[i]) if 4 * smaller < 3 * count else quartile
-        rare = max(rare, peaks[i]) if smaller <= count - RARE_RANK else rare
+        median = max(median, peaks[side, i] if smaller[i] <= count // 2 else np.float32(0))
+        quartile = max(quartile, peaks[side, i] if 4 * smaller[i] < 3 * count else np.float32(0))
+        rare = max(rare, peaks[side, i] if smaller[i] <= count - RARE_RANK else np.float32(0))
     return float(median), float(max(quartile, median)), float(max(rare, quartile, median))

@@ -218,6 +218,8 @@ class Daemon:
     async def _stop(self) -> None:
         self.ready = False
         if self.scheduler.running:
+            self.scheduler.pause()
+            await asyncio.sleep(0)  # a launch that is cancelled before it has run is logged as an error
             self.scheduler.shutdown(wait=False)
         await self.http.stop()
         while self._tasks:

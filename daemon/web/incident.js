@@ -68,7 +68,7 @@ export async function incidentView(query) {
       ),
       panel(
         "Members",
-        `${stretchOfList(skipped, shown.length, members.length)}, in the order they alerted. Times are in ${preferences.zone}.`,
+        `${stretchOfList(skipped, shown.length, members.length)}, in the order they moved. Times are in ${preferences.zone}.`,
         lanes(
           shown.map(([series, alerts], i) => ({ series, alerts, history: histories[i] })),
           stretch,

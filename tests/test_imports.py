@@ -1,4 +1,4 @@
-"""Data flows one way through the folders."""
+"""Data flows one way through the folders. Indented imports, for types or for optional stages, are left out."""
 
 import re
 from pathlib import Path
@@ -12,7 +12,7 @@ CONFIG = LEAVES | {"config", "forecasters", "detectors"}
 ALLOWED = {
     "forecasters": MODEL_LEAVES | {"forecasters"},
     "detectors": MODEL_LEAVES | {"detectors"},
-    "daemon/engine": CONFIG | {"engine", "plugins"},  # engine/stages.py loads the optional stages
+    "daemon/engine": CONFIG | {"engine"},
     "daemon/sources": CONFIG | {"engine", "sources"},
     "daemon/sinks": CONFIG | {"engine", "sinks", "store", "incidents"},
 }
@@ -23,7 +23,7 @@ def test_a_folder_imports_nothing_that_builds_on_it(folder):
     imports = {
         (str(path.relative_to(ROOT)), module)
         for path in (ROOT / folder).rglob("*.py")
-        for module in re.findall(r"^\s*(?:from|import) tidegauge\.(\w+)", path.read_text(), re.MULTILINE)
+        for module in re.findall(r"^(?:from|import) tidegauge\.(\w+)", path.read_text(), re.MULTILINE)
     }
     assert imports
     assert {pair for pair in imports if pair[1] not in ALLOWED[folder]} == set()

@@ -88,6 +88,7 @@ def run(
             _adopt(forecasters, row, state, moment, result, sample.step, state.incident.offset)
         elif learning and incident.has_returned(state, sample.time):
             _return(forecasters, row, state)
+            alert.adopted = False
         count = alerting.advance(alert, wanted, result, alarm, sample.step, work.adopted, events, count)
         latest[row] = result
     return len(order), count

@@ -18,7 +18,7 @@ from tidegauge.groups.joint import LEAST_PEAK, Joint, calibrate
 from tidegauge.plugins.lane import Lane
 from tidegauge.plugins.panel import MAX_WAIT, MAX_WAITING, MAX_WAITING_IN_ALL
 
-MARGIN = 1.75  # more than the group's own detectors have, since a plug-in's window is shorter
+MARGIN = 1.9  # more than the group's own detectors have, since a plug-in's window is shorter
 
 
 class Released(NamedTuple):

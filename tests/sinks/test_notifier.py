@@ -207,7 +207,7 @@ def test_a_quiet_source_is_named(tmp_path):
 
 
 def test_a_limit_says_when_it_will_be_reached(tmp_path):
-    [alert] = Notified(tmp_path, {"limit": 700, "warn_within": "3h"}).values_from(0, range(601), "disk").queued
+    [alert] = Notified(tmp_path, {"limit": 700, "warn_within": "3h"}).values_from(0, range(681), "disk").queued
     assert alert["labels"]["alertname"] == "TidegaugeLimit"
     assert alert["annotations"]["summary"].startswith("disk will reach its limit of 700 in about ")
     assert "2024-01-01T11" < alert["annotations"]["reaches_limit_at"] < "2024-01-01T13"

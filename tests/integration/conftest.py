@@ -1,5 +1,6 @@
 import pytest
 
+from tests.integration.kafka_broker import Broker
 from tests.integration.servers import Servers
 
 
@@ -20,3 +21,17 @@ def servers(tmp_path):
 def module_servers(tmp_path_factory):
     """For servers that the tests of one file share."""
     yield from _running(tmp_path_factory.mktemp("servers"))
+
+
+@pytest.fixture(scope="session")
+def _shared_broker(tmp_path_factory):
+    with Broker(tmp_path_factory.mktemp("kafka")) as broker:
+        yield broker
+
+
+@pytest.fixture
+def broker(_shared_broker):
+    """A running Kafka broker. Tests share it, since it is slow to start, so each needs its own topics and groups."""
+    _shared_broker.start()
+    yield _shared_broker
+    print(f"--- kafka\n{_shared_broker.log[-3000:]}")

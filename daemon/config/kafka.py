@@ -1,0 +1,36 @@
+"""How to reach Kafka."""
+
+import re
+from typing import Annotated, Self
+
+from pydantic import Field, StringConstraints, field_validator, model_validator
+
+from tidegauge.config.fields import Section, Several
+from tidegauge.config.secret import Secret
+
+_SECRET_SETTING = re.compile(r"(password|passphrase|secret|key\.pem|oauthbearer\.config)$")
+
+Topic = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+
+
+class Kafka(Section):
+    """How to reach Kafka. It needs the `kafka` extra."""
+
+    brokers: Several[str] = Field(min_length=1)
+    """HOST:PORT of the brokers that are asked first."""
+    settings: dict[str, str | bool | int | float | Secret] = Field(default_factory=dict, repr=False)
+    """Any of librdkafka's settings, such as `security.protocol` and `sasl.username`. Passwords must be secrets."""
+
+    @field_validator("brokers")
+    @classmethod
+    def _are_addresses(cls, brokers: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(re.fullmatch(r"([\w.-]+|\[[\w:.%]+\])(:\d{1,5})?", broker) for broker in brokers):
+            raise ValueError("list each broker as HOST:PORT, such as [kafka-1:9092, kafka-2:9092]")
+        return brokers
+
+    @model_validator(mode="after")
+    def _holds_no_secret(self) -> Self:
+        for name, value in self.settings.items():
+            if _SECRET_SETTING.search(name) and not isinstance(value, Secret):
+                raise ValueError(f"{name[:80]} is never written in the config: use {{file: PATH}} or {{env: VARIABLE}}")
+        return self

@@ -19,8 +19,8 @@ PEER = "river, NumPy, PyOD"
 class Fleet:
     """Series with a daily season and heavy-tailed noise, each of its own size and phase, and an engine."""
 
-    def __init__(self, size, threads=1):
-        self.random = np.random.default_rng(size)
+    def __init__(self, size, threads=1, step=STEP):
+        self.random, self.step = np.random.default_rng(size), step
         self.level, self.phase = self.random.lognormal(4, 2, size), self.random.uniform(0, 2 * np.pi, size)
         self.noise = self.random.uniform(0.01, 0.1, size)
         self.engine, self.passes = Engine(threads=threads), 0
@@ -30,16 +30,27 @@ class Fleet:
         steps = np.arange(self.passes, self.passes + passes)[:, None]
         self.passes += passes
         noise = self.noise * self.random.standard_t(6, (passes, len(self.ids)))
-        return steps, self.level * (1 + 0.3 * np.sin(2 * np.pi * steps / SEASON + self.phase) + noise)
+        return steps, self.level * (1 + 0.3 * np.sin(2 * np.pi * steps * self.step / DAY + self.phase) + noise)
 
     def next_batch(self, passes=1):
         steps, values = self.next_values(passes)
-        return Batch(np.tile(self.ids, passes), np.repeat(START + STEP * steps, len(self.ids)), values.ravel())
+        return Batch(np.tile(self.ids, passes), np.repeat(START + self.step * steps, len(self.ids)), values.ravel())
 
     def warmed(self, passes):
         while self.passes < passes:
             self.engine.apply(self.next_batch(16))
         return self
+
+    def multiplied(self, size, threads=1):
+        """A larger fleet of copies of these series, which have learnt as much. From here on each has its own noise."""
+        fleet, originals = Fleet(size, threads, self.step), np.arange(size) % len(self.ids)
+        fleet.level, fleet.phase, fleet.noise = self.level[originals], self.phase[originals], self.noise[originals]
+        fleet.passes, old, new = self.passes, self.engine.registry, fleet.engine.registry
+        new.preparation[fleet.ids] = old.preparation[self.ids[originals]]
+        for number, rows, places in new.locate(fleet.ids):
+            for old_number, old_rows, within in old.locate(self.ids[originals[places]]):
+                new.blocks[number].inherit(rows[within], old.blocks[old_number], old_rows)
+        return fleet
 
     def rate(self, passes, clock=time.process_time):
         spent, judged = 0.0, self.engine.judged
@@ -65,12 +76,13 @@ def peer_costs():
 
 def measure():
     peer = 1 / sum(peer_costs().values())
-    small = Fleet(1000).warmed(15 * SEASON).rate(1024)
-    # 320 samples fill the detectors' windows. Refits are staggered, so every later pass has its share of them.
-    fleet = Fleet(100_000).warmed(320)
-    large, size = fleet.rate(32), fleet.bytes_per_series()
+    mature = Fleet(1000).warmed(15 * SEASON)
+    small = mature.rate(1024)
+    # Refits are staggered, so every pass has its share of them. Limits are set for all at once, every 48 passes.
+    fleet = mature.multiplied(100_000)
+    large, size = fleet.rate(48), fleet.bytes_per_series()
     del fleet
-    pair = [Fleet(20_000, threads).warmed(320) for threads in (1, 2)]
+    pair = [mature.multiplied(20_000, threads) for threads in (1, 2)]
     one, two = np.median([[fleet.rate(8, time.perf_counter) for fleet in pair] for _ in range(9)], axis=0)
     return [
         Row("Engine, 1,000 series", "samples/s", small, PEER, peer, "100x"),

@@ -1,1 +1,1 @@
-"""What the daemon does. Each module has a function `attach(daemon)`, and is found by being here."""
+"""What the daemon does. Modules are found by being here, and have `attach_door`, `attach_shard` or `attach`."""

@@ -8,7 +8,7 @@ import os
 from contextlib import closing, suppress
 from pathlib import Path
 
-from tidegauge.service.daemon import Daemon
+from tidegauge.service.door import Door
 from tidegauge.service.line_streams import LineStream
 from tidegauge.sources.following import FollowedFile, Position
 from tidegauge.sources.records import decode_records
@@ -19,24 +19,24 @@ _IDLE_SECONDS = 0.2
 _RETRY_SECONDS = 1
 
 
-def attach(daemon: Daemon) -> None:
-    stream = LineStream(daemon, "records", lambda lines: decode_records(lines.text, daemon.config, lines.number))
+def attach_door(door: Door) -> None:
+    stream = LineStream(door, "records", lambda lines: decode_records(lines.text, door.config, lines.number))
     tasks: dict[Path, asyncio.Task[None]] = {}
 
     async def follow_config() -> None:
-        wanted = {path.expanduser().absolute() for path in daemon.config.inputs.follow}
+        wanted = {path.expanduser().absolute() for path in door.config.inputs.follow}
         for path in tasks.keys() - wanted:
             tasks.pop(path).cancel()
         for path in wanted - tasks.keys():
             log.info("Following %s", path)
-            tasks[path] = daemon.spawn(_follow(daemon, stream, path), "follow")
+            tasks[path] = door.spawn(_follow(door, stream, path), "follow")
 
-    daemon.on_start.append(follow_config)
-    daemon.on_reload.append(follow_config)
+    door.on_start.append(follow_config)
+    door.on_reload.append(follow_config)
 
 
-async def _follow(daemon: Daemon, stream: LineStream, path: Path) -> None:
-    bookmark = daemon.state_dir / f"follow-{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}.json"
+async def _follow(door: Door, stream: LineStream, path: Path) -> None:
+    bookmark = door.state_dir / f"follow-{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}.json"
     position = None
     # Without it the file is read from its start, and the records that were judged before are ignored as repeats.
     with suppress(OSError, ValueError, TypeError):
@@ -50,7 +50,7 @@ async def _follow(daemon: Daemon, stream: LineStream, path: Path) -> None:
                 else:
                     await asyncio.sleep(_IDLE_SECONDS)
             except OSError as error:
-                daemon.failures.report("follow", f"{error.filename or path}: {error.strerror}")
+                door.failures.report("follow", f"{error.filename or path}: {error.strerror}")
                 await asyncio.sleep(_RETRY_SECONDS)
 
 

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 
 from tidegauge.config.server import split_address
 from tidegauge.errors import InputError
-from tidegauge.service.daemon import Daemon
+from tidegauge.service.door import Door
 from tidegauge.service.line_streams import LineStream
 from tidegauge.sources.graphite import decode_graphite
 from tidegauge.sources.lines import Lines
@@ -21,23 +21,23 @@ _READ_BYTES = 2**18
 _HTTP_REQUEST = re.compile(rb"(GET|HEAD|POST|OPTIONS) /")
 
 
-def attach(daemon: Daemon) -> None:
-    listener = _Listener(daemon)
-    daemon.on_start.append(listener.follow_config)
-    daemon.on_reload.append(listener.follow_config)
-    daemon.on_stop.append(listener.close)
+def attach_door(door: Door) -> None:
+    listener = _Listener(door)
+    door.on_start.append(listener.follow_config)
+    door.on_reload.append(listener.follow_config)
+    door.on_stop.append(listener.close)
 
 
 class _Listener:
-    def __init__(self, daemon: Daemon) -> None:
-        self._daemon = daemon
-        self._stream = LineStream(daemon, "graphite", lambda lines: decode_graphite(lines.text))
+    def __init__(self, door: Door) -> None:
+        self._door = door
+        self._stream = LineStream(door, "graphite", lambda lines: decode_graphite(lines.text))
         self._address: str | None = None
         self._server: asyncio.Server | None = None
         self._connections: set[asyncio.Task[None]] = set()
 
     async def follow_config(self) -> None:
-        graphite = self._daemon.config.inputs.graphite
+        graphite = self._door.config.inputs.graphite
         address = graphite.listen if graphite else None
         if address == self._address:
             return
@@ -59,13 +59,13 @@ class _Listener:
         self._server = self._address = None
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        if len(self._connections) >= (limit := self._daemon.config.limits.max_connections):
-            self._daemon.failures.report("graphite", f"a sender was turned away: limits.max_connections is {limit}")
+        if len(self._connections) >= (limit := self._door.config.limits.max_connections):
+            self._door.failures.report("graphite", f"a sender was turned away: limits.max_connections is {limit}")
             writer.close()
             return
         # Senders stay connected and silent for long, so only TCP can tell that one has died.
         writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        connection = self._daemon.spawn(self._serve(reader, writer), "graphite")
+        connection = self._door.spawn(self._serve(reader, writer), "graphite")
         self._connections.add(connection)
         connection.add_done_callback(self._connections.discard)
 
@@ -74,7 +74,7 @@ class _Listener:
         with closing(writer), suppress(ConnectionError, TimeoutError):
             while data := await reader.read(_READ_BYTES):
                 if lines.number == 1 and _HTTP_REQUEST.match(data):
-                    self._daemon.failures.report("graphite", f"{origin} speaks HTTP, and this port takes plain lines")
+                    self._door.failures.report("graphite", f"{origin} speaks HTTP, and this port takes plain lines")
                     return
                 await self._stream.ingest(lines.feed(data), origin)
             await self._stream.ingest(lines.feed(b"\n" if lines.held else b""), origin)

@@ -3,7 +3,7 @@
 import logging
 
 from tidegauge.engine.engine import Engine
-from tidegauge.service.daemon import Daemon
+from tidegauge.service.shard import Shard
 from tidegauge.times import MINUTE
 
 log = logging.getLogger("tidegauge")
@@ -11,20 +11,20 @@ log = logging.getLogger("tidegauge")
 CHECK_INTERVAL = 10 * MINUTE
 
 
-def attach(daemon: Daemon) -> None:
+def attach_shard(shard: Shard) -> None:
     logged: list[str] = []
 
     async def check() -> None:
-        found = await daemon.call(_faults) if daemon.config.groups else []
+        found = await shard.call(_faults) if shard.config.groups else []
         for fault in found:
             if fault not in logged:
                 log.warning("%r", fault)  # as a literal, so that a label cannot forge a line
         logged[:] = found
 
     async def start() -> None:
-        daemon.every(CHECK_INTERVAL, check, "groups")
+        shard.every(CHECK_INTERVAL, check, "groups")
 
-    daemon.on_start.append(start)
+    shard.on_start.append(start)
 
 
 def _faults(engine: Engine) -> list[str]:

@@ -2,12 +2,12 @@
 
 import asyncio
 
-from tidegauge.service.daemon import Daemon
+from tidegauge.service.door import Door
 from tidegauge.service.memory import give_back
 from tidegauge.times import SECOND
 
 INTERVAL = 30 * SECOND
 
 
-def attach(daemon: Daemon) -> None:
-    daemon.every(INTERVAL, lambda: asyncio.to_thread(give_back), "housekeeping")
+def attach_door(door: Door) -> None:
+    door.every(INTERVAL, lambda: asyncio.to_thread(give_back), "housekeeping")

@@ -5,8 +5,8 @@ from urllib.parse import parse_qs
 from aiohttp import web
 
 from tidegauge.errors import InputError
-from tidegauge.service.daemon import Daemon
 from tidegauge.service.decoding import Decoding, summary
+from tidegauge.service.door import Door
 from tidegauge.sources.influx import decode_influx
 
 _VERSION = {"X-Influxdb-Version": "1.8.0", "X-Influxdb-Build": "tidegauge"}  # the first with both write APIs
@@ -21,18 +21,18 @@ _CODES = {
 _MAX_FORM_BYTES = 4096
 
 
-def attach(daemon: Daemon) -> None:
+def attach_door(door: Door) -> None:
     decoding = Decoding("influx")
 
     async def write(request: web.Request) -> web.Response:
-        body = await daemon.read_body(request)
+        body = await door.read_body(request)
         decoded = await decoding.run(len(body), lambda: decode_influx(body, request.query.get("precision", "")))
-        if problems := await daemon.ingest(decoded):
+        if problems := await door.ingest(decoded):
             raise InputError(f"partial write: {summary(decoded, problems)}")
         return web.Response(status=204, headers=_VERSION)
 
     async def query(request: web.Request) -> web.Response:
-        form = parse_qs((await daemon.read_body(request))[:_MAX_FORM_BYTES].decode(errors="replace"))
+        form = parse_qs((await door.read_body(request))[:_MAX_FORM_BYTES].decode(errors="replace"))
         statement = request.query.get("q") or form.get("q", [""])[0]
         if statement.upper().split()[:2] not in (["CREATE", "DATABASE"], ["SHOW", "DATABASES"]):
             raise InputError("tidegauge takes writes, and answers no InfluxQL query")
@@ -41,11 +41,11 @@ def attach(daemon: Daemon) -> None:
     async def ping(request: web.Request) -> web.Response:
         return web.Response(status=204, headers=_VERSION)
 
-    daemon.route("POST", "/write", write, "write")
-    daemon.route("POST", "/api/v2/write", write, "write", _error_v2)
-    daemon.route("GET", "/query", query, "write")
-    daemon.route("POST", "/query", query, "write")
-    daemon.route("GET", "/ping", ping, "public")
+    door.route("POST", "/write", write, "write")
+    door.route("POST", "/api/v2/write", write, "write", _error_v2)
+    door.route("GET", "/query", query, "write")
+    door.route("POST", "/query", query, "write")
+    door.route("GET", "/ping", ping, "public")
 
 
 def _error_v2(request: web.Request, status: int, message: str) -> web.Response:

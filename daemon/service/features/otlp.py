@@ -5,8 +5,8 @@ from google.protobuf.json_format import MessageToJson
 from google.protobuf.message import Message
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceResponse
 
-from tidegauge.service.daemon import Daemon
 from tidegauge.service.decoding import Decoding, summary
+from tidegauge.service.door import Door
 from tidegauge.service.refusals import Refused
 from tidegauge.sources.otlp.from_json import json_to_protobuf
 from tidegauge.sources.otlp.points import decode_otlp
@@ -18,25 +18,25 @@ _INVALID_ARGUMENT = 3
 _RPC_CODES = {401: 16, 403: 7, 408: 4, 413: 8, 500: 13, 503: 14}
 
 
-def attach(daemon: Daemon) -> None:
+def attach_door(door: Door) -> None:
     decoding, rewriting = Decoding("otlp"), Decoding("otlp_json")
 
     async def export(request: web.Request) -> web.Response:
         if request.content_type not in (_PROTOBUF, _JSON):
             raise Refused(415, "content_type", f"the Content-Type must be {_PROTOBUF} or {_JSON}")
-        config, body = daemon.config, await daemon.read_body(request)
+        config, body = door.config, await door.read_body(request)
         message: bytes | memoryview = body
         if request.content_type == _JSON and body:
             message = await rewriting.run(len(body), lambda: json_to_protobuf(body, config.limits.max_json_depth))
         decoded = await decoding.run(len(message), lambda: decode_otlp(message, config.inputs.otlp_resource_attributes))
         reply = ExportMetricsServiceResponse()
-        if problems := await daemon.ingest(decoded):
+        if problems := await door.ingest(decoded):
             reply.partial_success.rejected_data_points = decoded.rejected
             reply.partial_success.error_message = text = summary(decoded, problems)
-            daemon.failures.warn("otlp", f"Refused samples from {request.remote}: {text}")
+            door.failures.warn("otlp", f"Refused samples from {request.remote}: {text}")
         return _reply(request, 200, reply)
 
-    daemon.route("POST", "/v1/metrics", export, "write", _error)
+    door.route("POST", "/v1/metrics", export, "write", _error)
 
 
 def _reply(request: web.Request, status: int, message: Message) -> web.Response:

@@ -8,7 +8,7 @@ from prometheus_client.registry import Collector
 
 from tidegauge.engine.results import Results
 from tidegauge.engine.stream import Batch
-from tidegauge.service.daemon import Daemon
+from tidegauge.service.shard import Shard
 from tidegauge.times import MILLISECOND
 
 if TYPE_CHECKING:
@@ -17,31 +17,31 @@ if TYPE_CHECKING:
 _JOB, _INTERVAL = "plugins", 200 * MILLISECOND
 
 
-def attach(daemon: Daemon) -> None:
-    feature = _Plugins(daemon)
-    daemon.subscribe(feature.report)
-    daemon.on_start.append(feature.follow_config)
-    daemon.on_reload.append(feature.follow_config)
-    daemon.metrics.register(feature)
+def attach_shard(shard: Shard) -> None:
+    feature = _Plugins(shard)
+    shard.subscribe(feature.report)
+    shard.on_start.append(feature.follow_config)
+    shard.on_reload.append(feature.follow_config)
+    shard.metrics.register(feature)
 
 
 class _Plugins(Collector):
-    def __init__(self, daemon: Daemon) -> None:
-        self._daemon, self._waiting, self._helper_seconds = daemon, 0, 0.0
+    def __init__(self, shard: Shard) -> None:
+        self._shard, self._waiting, self._helper_seconds = shard, 0, 0.0
 
     def report(self, results: Results, recovering: bool) -> None:
         for problem in results.problems:
-            self._daemon.failures.report("plugin", problem)
+            self._shard.failures.report("plugin", problem)
 
     async def follow_config(self) -> None:
         """Recovery, which is over by now, waits for the plug-ins so as to repeat what they said."""
-        daemon = self._daemon
-        await daemon.call(lambda engine: setattr(engine.registry, "patient", False))
-        if daemon.scheduler.get_job(_JOB):
-            daemon.scheduler.remove_job(_JOB)
+        shard = self._shard
+        await shard.call(lambda engine: setattr(engine.registry, "patient", False))
+        if shard.scheduler.get_job(_JOB):
+            shard.scheduler.remove_job(_JOB)
         self._waiting = 0
-        if any(rule.plugins for rule in daemon.config.rules) or any(group.plugins for group in daemon.config.groups):
-            daemon.every(_INTERVAL, lambda: daemon.worker.call(self._look), _JOB)
+        if any(rule.plugins for rule in shard.config.rules) or any(group.plugins for group in shard.config.groups):
+            shard.every(_INTERVAL, lambda: shard.worker.call(self._look), _JOB)
 
     def collect(self) -> list[Metric]:
         return [GaugeMetricFamily("tidegauge_plugin_waiting_samples", "Samples waiting for plug-ins.", self._waiting)]
@@ -50,7 +50,7 @@ class _Plugins(Collector):
         """Only an entry can bring results, so give the engine an empty one when some are ready."""
         from tidegauge.plugins.helpers import fitters, scorer
 
-        journal, stages = self._daemon.journal, self._daemon.journal.engine.stages
+        journal, stages = self._shard.journal, self._shard.journal.engine.stages
         queues: list[Any] = [stages.second_opinions] if stages.second_opinions else []
         if groups := cast("Groups | None", stages.running.get("groups")):
             queues += [instance.consultation for instance in groups.consulting()]

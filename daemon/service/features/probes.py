@@ -4,16 +4,16 @@ import time
 
 from aiohttp import web
 
-from tidegauge.service.daemon import Daemon
+from tidegauge.service.door import Door
 
 UNREADY_SECONDS = 10
 STUCK_SECONDS = 120  # longer than compiling the kernels of a model that a reload brings
 
 
-def attach(daemon: Daemon) -> None:
+def attach_door(door: Door) -> None:
     def stuck(limit: float) -> str | None:
-        since = daemon.worker.busy_since
-        if daemon.ready and since is not None and (seconds := time.monotonic() - since) > limit:
+        since = min(filter(None, (shard.worker.busy_since for shard in door.shards.values())), default=None)
+        if door.ready and since is not None and (seconds := time.monotonic() - since) > limit:
             return f"the engine has been busy with one job for {seconds:.0f} s"
         return None
 
@@ -21,12 +21,12 @@ def attach(daemon: Daemon) -> None:
         return _reply("healthy", stuck(STUCK_SECONDS))
 
     async def ready(request: web.Request) -> web.Response:
-        if not daemon.ready:
+        if not door.ready:
             return _reply("ready", "it is starting or stopping")
-        return _reply("ready", stuck(UNREADY_SECONDS) or daemon.journal.write_error)
+        return _reply("ready", stuck(UNREADY_SECONDS) or door.write_error)
 
-    daemon.route("GET", "/-/healthy", healthy, "public")
-    daemon.route("GET", "/-/ready", ready, "public")
+    door.route("GET", "/-/healthy", healthy, "public")
+    door.route("GET", "/-/ready", ready, "public")
 
 
 def _reply(state: str, fault: str | None) -> web.Response:

@@ -2,15 +2,15 @@
 
 from aiohttp import web
 
-from tidegauge.service.daemon import Daemon
+from tidegauge.service.door import Door
 
 
-def attach(daemon: Daemon) -> None:
+def attach_door(door: Door) -> None:
     async def reload(request: web.Request) -> web.Response:
-        await daemon.reload()
+        await door.reload()
         return web.Response(text="The config is reloaded.\n")
 
-    daemon.route("POST", "/-/reload", reload, "admin", _as_text)
+    door.route("POST", "/-/reload", reload, "admin", _as_text)
 
 
 def _as_text(request: web.Request, status: int, message: str) -> web.Response:

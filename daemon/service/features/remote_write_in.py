@@ -7,8 +7,8 @@ import cramjam
 from aiohttp import web
 
 from tidegauge.errors import InputError
-from tidegauge.service.daemon import Daemon
 from tidegauge.service.decoding import Decoding, accepted, summary
+from tidegauge.service.door import Door
 from tidegauge.service.refusals import Refused
 from tidegauge.sources.remote_write import decode_write_v1, decode_write_v2
 
@@ -16,7 +16,7 @@ _VERSIONS = {"": 1, "prometheus.WriteRequest": 1, "io.prometheus.write.v2.Reques
 _SNAPPY_FRAME = b"\xff\x06\x00\x00sNaPpY"
 
 
-def attach(daemon: Daemon) -> None:
+def attach_door(door: Door) -> None:
     decodings = {version: Decoding(f"remote_write_{version}") for version in (1, 2)}
 
     async def write(request: web.Request) -> web.Response:
@@ -24,25 +24,25 @@ def attach(daemon: Daemon) -> None:
         encoding = request.headers.get("Content-Encoding", "").strip().lower()
         if encoding not in ("snappy", ""):  # this makes vmagent fall back from zstd
             raise Refused(415, "encoding", f"the Content-Encoding is {encoding[:50]!r}, and must be snappy")
-        body = await daemon.read_body(request, passed_on=("snappy",))
-        size = _unpacked_size(body, daemon.config.limits.max_decompressed_size)
-        daemon.http.bodies.hold(request, size)
+        body = await door.read_body(request, passed_on=("snappy",))
+        size = _unpacked_size(body, door.config.limits.max_decompressed_size)
+        door.http.bodies.hold(request, size)
 
         if version == 1:
             decoded = await decodings[1].run(size, lambda: decode_write_v1(_unpack(body)))
-            problems, headers = await daemon.ingest(decoded), None
+            problems, headers = await door.ingest(decoded), None
         else:
             decoded, exemplars = await decodings[2].run(size, lambda: decode_write_v2(_unpack(body)))
-            problems = await daemon.ingest(decoded)
+            problems = await door.ingest(decoded)
             # What we leave out on purpose counts as written: to Prometheus, three zeros mean failure.
             headers = _written(accepted(decoded), decoded.refused["unsupported"], exemplars)
         if not problems:
             return web.Response(status=204, headers=headers)
         message = summary(decoded, problems)
-        daemon.failures.warn("remote_write", f"Refused samples from {request.remote}: {message}")
+        door.failures.warn("remote_write", f"Refused samples from {request.remote}: {message}")
         return web.Response(status=400, text=message + "\n", headers=headers)
 
-    daemon.route("POST", "/api/v1/write", write, "write", _error)
+    door.route("POST", "/api/v1/write", write, "write", _error)
 
 
 @lru_cache(16)

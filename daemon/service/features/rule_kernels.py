@@ -3,12 +3,12 @@
 import asyncio
 
 from tidegauge.engine.loading import load_rule_kernels
-from tidegauge.service.daemon import Daemon
+from tidegauge.service.door import Door
 
 
-def attach(daemon: Daemon) -> None:
+def attach_door(door: Door) -> None:
     async def load() -> None:
-        await asyncio.to_thread(load_rule_kernels, daemon.config)
+        await asyncio.to_thread(load_rule_kernels, door.config)
 
-    daemon.on_start.append(load)
-    daemon.on_reload.append(load)
+    door.on_start.append(load)
+    door.on_reload.append(load)

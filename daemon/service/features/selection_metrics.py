@@ -6,26 +6,26 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from tidegauge.series import Series
-from tidegauge.service.daemon import Daemon
+from tidegauge.service.shard import Shard
 from tidegauge.times import SECOND
 
 log = logging.getLogger("tidegauge")
 
 
-def attach(daemon: Daemon) -> None:
-    selection = _Selection(daemon)
-    daemon.metrics.register(selection)
-    daemon.every(60 * SECOND, selection.report_collisions, "report_collisions")
+def attach_shard(shard: Shard) -> None:
+    selection = _Selection(shard)
+    shard.metrics.register(selection)
+    shard.every(60 * SECOND, selection.report_collisions, "report_collisions")
 
 
 class _Selection(Collector):
-    def __init__(self, daemon: Daemon) -> None:
-        self._daemon = daemon
+    def __init__(self, shard: Shard) -> None:
+        self._shard = shard
         self._collisions: dict[Series, int] = {}
         self._colliding = 0
 
     async def report_collisions(self) -> None:
-        before, self._collisions = self._collisions, await self._daemon.call(lambda engine: engine.collisions())
+        before, self._collisions = self._collisions, await self._shard.call(lambda engine: engine.collisions())
         self._colliding = sum(count > before.get(series, 0) for series, count in self._collisions.items())
         if new := [series for series in self._collisions if series not in before]:
             log.warning(
@@ -36,7 +36,7 @@ class _Selection(Collector):
             )
 
     def collect(self) -> list[Metric]:
-        engine = self._daemon.journal.engine
+        engine = self._shard.journal.engine
         members = len(engine.registry.members)
         return [
             GaugeMetricFamily("tidegauge_member_series", "Series that feed others and have no models.", members),

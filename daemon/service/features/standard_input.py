@@ -8,7 +8,7 @@ import threading
 import time
 from concurrent.futures import Future
 
-from tidegauge.service.daemon import Daemon
+from tidegauge.service.door import Door
 from tidegauge.service.line_streams import LineStream
 from tidegauge.sources.lines import MAX_LINE_BYTES, Lines
 from tidegauge.sources.records import decode_records
@@ -18,8 +18,8 @@ log = logging.getLogger("tidegauge")
 _GATHER_SECONDS = 0.02
 
 
-def attach(daemon: Daemon) -> None:
-    stream = LineStream(daemon, "records", lambda lines: decode_records(lines.text, daemon.config, lines.number))
+def attach_door(door: Door) -> None:
+    stream = LineStream(door, "records", lambda lines: decode_records(lines.text, door.config, lines.number))
     started = False
 
     async def read() -> None:
@@ -31,12 +31,12 @@ def attach(daemon: Daemon) -> None:
 
     async def start() -> None:
         nonlocal started
-        if daemon.config.inputs.stdin and not started:
+        if door.config.inputs.stdin and not started:
             started = True
-            daemon.spawn(read(), "stdin")
+            door.spawn(read(), "stdin")
 
-    daemon.on_start.append(start)
-    daemon.on_reload.append(start)
+    door.on_start.append(start)
+    door.on_reload.append(start)
 
 
 async def _read_some() -> bytes:

@@ -1,0 +1,76 @@
+"""One engine at work: all of a single process's series, or one partition of a cluster's."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
+
+from tidegauge.config import Config
+from tidegauge.engine.engine import Engine
+from tidegauge.engine.results import Results
+from tidegauge.engine.stream import Entry, Reconfigure
+from tidegauge.service.host import Host
+from tidegauge.service.journal import Journal, Subscriber
+from tidegauge.service.worker import Worker
+from tidegauge.sources.intake import Intake
+
+if TYPE_CHECKING:
+    from tidegauge.service.door import Door
+
+Value = TypeVar("Value")
+
+
+class Shard(Host, ABC):
+    """A feature's `attach_shard(shard)` is called before the state is recovered."""
+
+    door: "Door"
+    worker: Worker
+    intake: Intake
+    number = 0
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.journal = Journal(Engine(config), self.failures)
+        self.before_snapshot: list[Callable[[], None]] = []
+        """Called on a thread of their own. Each must make durable all that its subscriber has been given so far, as
+        those results will not be recovered again. If one raises, the snapshot is abandoned."""
+
+    async def call(self, function: Callable[[Engine], Value]) -> Value:
+        """Read the engine on its thread. Ingest waits meanwhile, so copy what you need and return.
+
+        In a single process it has seen all samples acknowledged so far. In a cluster, `catch_up` first for that.
+        """
+        return await self.worker.call(lambda: function(self.journal.engine))
+
+    @abstractmethod
+    async def submit(self, entry: Entry | Callable[[Engine], Entry]) -> Results:
+        """Log a command and apply it. Ids may change hands at any moment, so an entry that holds some must be made
+        by a function, which runs on the engine thread."""
+
+    async def catch_up(self) -> None:
+        """Return once the engine has seen all samples acknowledged so far."""
+        await self.call(lambda engine: None)
+
+    def subscribe(self, subscriber: Subscriber) -> None:
+        """`subscriber(results, recovering)` is called on the engine thread, and may read `journal.engine`."""
+        self.journal.subscribers.append(subscriber)
+
+    def held(self) -> bool:
+        """False once another node has taken the shard over. Any thread may ask."""
+        return True
+
+    def runs(self, job: str) -> bool:
+        """Whether this is the one shard that does the job of this name."""
+        return True
+
+    def _open_engine(self) -> None:
+        self.worker = Worker(self.journal)
+        self.intake = Intake(self.config, self.worker.register)
+        self.subscribe(self._tell_intake)
+
+    def _reconfigure(self, config: Config) -> None:
+        self.journal.submit(Reconfigure(config))
+        self.intake.reconfigure(config)
+
+    def _tell_intake(self, results: Results, recovering: bool) -> None:
+        if len(results.forgotten):
+            self.intake.forget(results.forgotten)

@@ -4,19 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tidegauge.backtesting.running import backtest as backtest
     from tidegauge.errors import InputError as InputError
-    from tidegauge.history.frames import forecast as forecast
-    from tidegauge.history.frames import replay as replay
+    from tidegauge.library.backtests import backtest as backtest
+    from tidegauge.library.frames import forecast as forecast
+    from tidegauge.library.frames import replay as replay
 
 __version__ = "0.1.0.dev0"
 
 # Imported on first use, so that `tidegauge --help` loads neither numba nor pandas.
 _HOMES = {
     "InputError": "errors",
-    "backtest": "backtesting.running",
-    "forecast": "history.frames",
-    "replay": "history.frames",
+    "backtest": "library.backtests",
+    "forecast": "library.frames",
+    "replay": "library.frames",
 }
 __all__ = ["InputError", "backtest", "forecast", "replay"]
 

@@ -4,12 +4,8 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from functools import cached_property
-from pathlib import Path
 from typing import Any
-
-import pandas as pd
 
 from tidegauge.backtesting import comparison, faults, gates, wording
 from tidegauge.backtesting.alert_scores import Prices
@@ -20,10 +16,8 @@ from tidegauge.backtesting.walking import Survey
 from tidegauge.config import Config
 from tidegauge.errors import InputError
 from tidegauge.history.forecasting import Horizon
-from tidegauge.history.loading import load, settled_config
 from tidegauge.history.replaying import Job
 from tidegauge.history.summary import input_summary
-from tidegauge.sinks.output_file import output_file
 from tidegauge.sources.files.options import ReadOptions
 from tidegauge.sources.files.reading import Progress
 from tidegauge.times import DAY, rfc3339
@@ -72,7 +66,7 @@ def under(job: Job, own: Config, other: Config) -> Job:
 
 
 class Backtest:
-    """`str()` gives what the command prints, and `figures` what `--json` writes, with NaN for null."""
+    """`lines()` gives what the command prints, and `figures` what `--json` writes, with NaN for null."""
 
     def __init__(self, job: Job, request: Request, stage: Stage = unwatched) -> None:
         labels, survey = Labels.of(job.history, request.windows), Survey.of(job.history)
@@ -126,31 +120,11 @@ class Backtest:
     def figures(self) -> dict[str, Any]:
         return self.summary | {"series": [self._of_series(one) for one in self.evaluation.findings.values()]}
 
-    @property
-    def series(self) -> pd.DataFrame:
-        """A row of alert figures for each series."""
-        findings = self.evaluation.findings.values()
-        return pd.DataFrame([{"series": one.name} | one.figures for one in findings]).set_index("series")
-
-    @property
-    def forecasts(self) -> pd.DataFrame:
-        """A row for each horizon and model, over all series."""
-        return pd.DataFrame(self.summary["forecasts"])
-
     def to_json(self) -> str:
         return json_text(self.figures) + "\n"
 
-    def write_report(self, path: Path | str) -> None:
-        from tidegauge.report.page import backtest_page
-
-        with output_file(Path(path), map(Path, set(self.evaluation.recording.history.files)), "report") as file:
-            file.write(backtest_page(self).encode(errors="replace"))
-
     def lines(self) -> list[str]:
         return list(wording.lines(self.summary, list(self.evaluation.findings.values())))
-
-    def __str__(self) -> str:
-        return "\n".join(self.lines())
 
     def _of_series(self, finding: Finding) -> dict[str, Any]:
         alerts = [
@@ -168,39 +142,3 @@ class Backtest:
         ]
         lists = {"alerts": alerts, "windows": windows, "forecasts": self.evaluation.forecast_table([finding])}
         return {"series": finding.name} | finding.figures | lists
-
-
-def backtest(
-    frame: Any,
-    *,
-    labels: Any = None,
-    horizons: Sequence[int | str | timedelta] = (),
-    against: Config | Mapping[str, Any] | str | Path | None = None,
-    ablate: bool = False,
-    miss_cost: float = Prices.miss,
-    page_cost: float = Prices.false_page,
-    **options: Any,
-) -> Backtest:
-    """Measure forecasts and alerts, as `tidegauge backtest` does.
-
-    `frame` and `options` are as for `replay`, and `options` also takes the gates, such as `min_recall`. `labels` is a
-    path, or a frame with the columns `start`, `end` and perhaps `series`.
-
-    >>> import numpy as np
-    >>> times = pd.date_range("2024-01-01", periods=3000, freq="5min")
-    >>> orders = pd.Series(np.random.default_rng(0).normal(100, 2, 3000), times, name="orders")
-    >>> orders["2024-01-10 12:00":"2024-01-10 13:00"] = 0
-    >>> outages = pd.DataFrame({"start": ["2024-01-10 12:00"], "end": ["2024-01-10 13:00"]})
-    >>> result = backtest(orders, labels=outages, min_recall=1)
-    >>> result.passed, result.overall["caught"], result.overall["median_delay_seconds"]
-    (True, 1, 0.0)
-    """
-    bounds = {name: bound for name in gates.GATES if (bound := options.pop(name, None)) is not None}
-    zone, other = options.get("timezone"), None
-    if against is not None:
-        other = str(against) if isinstance(against, str | Path) else "the other config", settled_config(against, zone)
-    options["config"] = config = settled_config(options.get("config"), zone)
-    windows = windows_for(labels, config, options.get("date_order"), options.get("encoding"))
-    ahead = [Horizon.parse(one) for one in ([horizons] if isinstance(horizons, str | int | timedelta) else horizons)]
-    request = Request(config, windows, ahead, Prices(miss_cost, page_cost), bounds, other, ablate)
-    return Backtest(load(frame, also_under=other[1] if other else None, **options), request)

@@ -1,4 +1,4 @@
-"""The Python API: frames in, frames out, with the results of the commands."""
+"""`tidegauge.replay` and `tidegauge.forecast`: frames in, frames out, with the results of the commands."""
 
 from collections.abc import Iterable
 from datetime import timedelta

@@ -1,26 +1,27 @@
-"""`tidegauge replay` from start to exit, beside a plain pandas read of the same file.
+"""The file commands: from start to exit beside a plain pandas read, and on ten times the input.
 
-python -m benchmarks.files [--days 300] [--shuffled]
+python -m benchmarks.files [--scale 10] [SHAPE...]
 """
 
 import argparse
+import io
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.csv
-
+from benchmarks.histories import MINUTES_A_DAY, SHAPES, write_fleet
 from benchmarks.table import Row, show
+from tidegauge.cli.main import application
 
 TIDEGAUGE = [sys.executable, "-c", "from tidegauge.cli.main import main; main()"]
 PANDAS = [sys.executable, "-c", "import sys, pandas; pandas.read_csv(sys.argv[1], parse_dates=['timestamp'])"]
-MINUTES_A_DAY = 1440
+COMMANDS = {"replay": [], "forecast": ["--horizon", "12", "--out", "{}.parquet"], "backtest": []}
 
 
 class Cost(NamedTuple):
@@ -39,42 +40,51 @@ def run(*command: str | Path) -> Cost:
     return Cost(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, megabytes)
 
 
-def write_fleet(path: Path, series: int, minutes: int, shuffled: bool = False) -> None:
-    """A long table of noisy daily waves. Shuffled, every part of the file has rows from the whole period."""
-    random = np.random.default_rng(0)
-    names = pa.array([f"service_{number}_requests" for number in range(series)])
-    schema = pa.schema({"timestamp": pa.timestamp("s"), "series": pa.string(), "value": pa.float64()})
-    with pyarrow.csv.CSVWriter(path, schema, write_options=pyarrow.csv.WriteOptions(quoting_style="none")) as writer:
-        order = random.permutation(minutes) if shuffled else np.arange(minutes)
-        for some in np.array_split(order, minutes * series // 200_000 + 1):
-            minute, number = np.repeat(some, series), np.tile(np.arange(series), len(some))
-            wave = 100 + number + 30 * np.sin(2 * np.pi * minute / MINUTES_A_DAY + number)
-            values = np.round(wave + random.normal(0, 3, len(wave)), 2)
-            writer.write(pa.table([1_700_000_040 + 60 * minute, names.take(number), values], schema=schema))
+def start_to_exit(folder: Path, scale: int) -> Iterator[Row]:
+    small, large, report = folder / "small.csv", folder / "large.csv", folder / "report.html"
+    write_fleet(small, 1, 10_000)
+    write_fleet(large, 100, 30 * MINUTES_A_DAY * scale)
+    run(*TIDEGAUGE, "backtest", small)  # compiles the kernels
+    peer, rows = "pandas.read_csv", f"{4.32 * scale:.1f} million rows of CSV"
+    usage = min(run(*TIDEGAUGE, "--help") for _ in range(3))
+    yield Row("tidegauge --help", "s", usage.seconds, target="0.3 s", lower_is_better=True)
+    ours, theirs = min(run(*TIDEGAUGE, "replay", small) for _ in range(3)), run(*PANDAS, small)
+    yield Row("replay, 10,000 rows", "s", ours.seconds, peer, theirs.seconds, "2 s", lower_is_better=True)
+    theirs = run(*PANDAS, large)
+    for command, seconds in (["replay"], 10), (["backtest", "--report", report], 30):
+        ours, name = run(*TIDEGAUGE, *command, large), f"{' '.join(command[:2])}, {rows}"
+        yield Row(name, "s", ours.seconds, peer, theirs.seconds, f"{seconds * scale} s", lower_is_better=True)
+        yield Row("its peak memory", "MB", ours.megabytes, peer, theirs.megabytes, "2,000 MB", lower_is_better=True)
+    yield Row("its report", "MB", report.stat().st_size / 1e6, target="15 MB")
 
 
-def measure(days: int = 30, shuffled: bool = False) -> list[Row]:
+def cpu_seconds(command: str, path: Path) -> float:
+    """In this process, since a second of start-up would hide how the rest grows."""
+    started = time.process_time()
+    with redirect_stdout(io.StringIO()):
+        application()([command, str(path), *(word.format(path) for word in COMMANDS[command])], standalone_mode=False)
+    return time.process_time() - started
+
+
+def growth(folder: Path, scale: int, shapes: Sequence[str]) -> Iterator[Row]:
+    small, large = folder / "small.csv", folder / "large.csv"
+    for name, size, write in map(SHAPES.__getitem__, shapes):
+        write(small, size * scale // 10)
+        write(large, size * scale)
+        for command in COMMANDS:
+            tenth = min(cpu_seconds(command, small) for _ in range(2))
+            path = f"{command}, {name.format(size * scale)}"
+            yield Row(path, "CPU s", cpu_seconds(command, large), "a tenth of them", tenth, "at most 12x")
+
+
+def measure(scale: int = 1, shapes: Sequence[str] = ()) -> list[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        small, large = Path(folder, "small.csv"), Path(folder, "large.csv")
-        write_fleet(small, 1, 10_000)
-        write_fleet(large, 100, days * MINUTES_A_DAY, shuffled)
-        run(*TIDEGAUGE, "replay", small)  # compiles the kernels
-        usage = min(run(*TIDEGAUGE, "--help") for _ in range(3))
-        quick, quick_read = min(run(*TIDEGAUGE, "replay", small) for _ in range(3)), run(*PANDAS, small)
-        ours, theirs = run(*TIDEGAUGE, "replay", large), run(*PANDAS, large)
-    name = f"replay of {days * MINUTES_A_DAY / 1e4:.1f} million rows of {'shuffled ' * shuffled}CSV"
-    peer = "pandas.read_csv"
-    return [
-        Row("tidegauge --help", "s", usage.seconds, target="0.3 s", lower_is_better=True),
-        Row("replay of 10,000 rows", "s", quick.seconds, peer, quick_read.seconds, "2 s", lower_is_better=True),
-        Row(name, "s", ours.seconds, peer, theirs.seconds, "10 s" if days == 30 else "", lower_is_better=True),
-        Row(name, "CPU s", ours.cpu_seconds, peer, theirs.cpu_seconds, lower_is_better=True),
-        Row(f"{name}, peak memory", "MB", ours.megabytes, peer, theirs.megabytes, "2,000 MB", lower_is_better=True),
-    ]
+        whole = [] if shapes else list(start_to_exit(Path(folder), scale))
+        return [*whole, *growth(Path(folder), scale, shapes or list(SHAPES))]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--days", type=int, default=30, help="of 100 one-minute series")
-    parser.add_argument("--shuffled", action="store_true")
+    parser.add_argument("--scale", type=int, default=1, help="so many times the usual sizes")
+    parser.add_argument("shapes", nargs="*", metavar="SHAPE", help=f"only these, of {', '.join(SHAPES)}")
     show(measure(**vars(parser.parse_args())))

@@ -13,15 +13,6 @@ import typer
 import tidegauge
 from tidegauge.errors import InputError
 
-app = typer.Typer(
-    help="Forecasts and anomaly alerts for time series, live or from history.",
-    no_args_is_help=True,
-    add_completion=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-
 
 def _print_version(asked: bool) -> None:
     if asked:
@@ -29,7 +20,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _common_options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
@@ -38,15 +28,28 @@ def _common_options(
     pass
 
 
+def application() -> typer.Typer:
+    app = typer.Typer(
+        help="Forecasts and anomaly alerts for time series, live or from history.",
+        callback=_common_options,
+        no_args_is_help=True,
+        add_completion=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        if command := getattr(importlib.import_module(f"tidegauge.cli.{module.name}"), "command", None):
+            app.command(module.name)(command)
+    return app
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a series' name may not fit the terminal's encoding
     logging.basicConfig(format="%(message)s")
-    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-        if command := getattr(importlib.import_module(f"tidegauge.cli.{module.name}"), "command", None):
-            app.command(module.name)(command)
     try:
-        app()
+        application()()
     except InputError as error:
         print(f"tidegauge: {error}", file=sys.stderr)
         raise SystemExit(2) from None

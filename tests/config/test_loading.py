@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.docs.pages import blocks
 from tidegauge.config import Config
 from tidegauge.config.loading import load_config
 from tidegauge.config.reference import files
@@ -13,7 +14,7 @@ from tidegauge.engine.stream import Reconfigure
 from tidegauge.errors import InputError
 
 DOCS = Path(__file__).parents[2] / "docs"
-EXAMPLES = re.findall(r"```yaml\n(.*?)```", (DOCS / "rules.md").read_text(), re.DOTALL)
+EXAMPLES = [block.text for block in blocks("config", page=DOCS / "rules.md")]
 
 
 @pytest.fixture

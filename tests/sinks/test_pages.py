@@ -3,11 +3,7 @@
 import re
 from pathlib import Path
 
-import pytest
-import yaml
-
 from tests.service.in_process import running
-from tidegauge.config import Config
 from tidegauge.engine.vocabulary import Outcome, Reason
 from tidegauge.sinks.families import HELP, PREFIX
 from tidegauge.sinks.notices import Notice
@@ -28,12 +24,3 @@ def test_every_metric_is_described(tmp_path):
 def test_every_field_and_word_of_an_alert_is_described():
     words = {word.word for word in (*Reason, *Outcome) if word}
     assert (words | Notice.__annotations__.keys()) - mentioned("alerts.md") == set()
-
-
-@pytest.mark.parametrize("page", ["alerts.md", "metrics.md", "prometheus.md"])
-def test_the_config_examples_are_valid(page):
-    examples = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", (DOCS / page).read_text(), re.DOTALL))
-    ours = [keys for keys in examples if not keys.keys() & {"remote_write", "scrape_configs"}]
-    assert ours
-    for keys in ours:
-        Config.model_validate(keys)

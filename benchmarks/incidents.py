@@ -14,6 +14,7 @@ from benchmarks.table import Row, show
 from tidegauge.engine.engine import Engine
 from tidegauge.engine.stream import Batch
 from tidegauge.incidents.tracker import Tracker
+from tidegauge.incidents.view import EngineView
 from tidegauge.series import Series
 from tidegauge.times import MINUTE
 
@@ -107,7 +108,7 @@ def apart() -> list[Row]:
 def background(size: int = 400) -> list[Row]:
     alerts, major, tracker = [], set[str](), None
     for engine, batch in engine_hours(size, 24 * len(ENGINE_RATES)):
-        tracker = tracker or Tracker(engine)
+        tracker = tracker or Tracker(EngineView(engine))
         tracker.observe(results := engine.apply(batch))
         alerts.append(sum(alert.ended_at is None for alert in results.alerts))
         major |= {key for key, incident in tracker.changes.incidents.items() if incident.major}

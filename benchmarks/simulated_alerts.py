@@ -14,6 +14,7 @@ from tidegauge.engine.results import Alert, Results
 from tidegauge.engine.vocabulary import Outcome, Reason
 from tidegauge.incidents.incident import Incident
 from tidegauge.incidents.tracker import Changes, Tracker
+from tidegauge.incidents.view import EngineView
 from tidegauge.series import Series
 from tidegauge.times import MINUTE, SECOND
 
@@ -40,7 +41,7 @@ class SimulatedFleet:
             Series.of(name, dict(zip(texts, values, strict=True)))
             for name, *values in zip(names, *texts.values(), strict=True)
         ]
-        self.tracker = Tracker(_engine_without_models(self.series))
+        self.tracker = Tracker(EngineView(_engine_without_models(self.series)))
         self.incidents: dict[str, Incident] = {}
         self._firing: dict[int, Alert] = {}
         self._rows = np.zeros(size, ROW)

@@ -23,6 +23,7 @@ from tidegauge.history.repeats import Repeats, combine_repeats, refuse_repeats
 from tidegauge.incidents.account import Account, account_of
 from tidegauge.incidents.incident import Incident
 from tidegauge.incidents.tracker import Changes, Tracker
+from tidegauge.incidents.view import EngineView
 from tidegauge.series import Series
 from tidegauge.sources.files.account import quoted
 from tidegauge.sources.files.history import History
@@ -99,7 +100,7 @@ class Replay:
         self.problem_count = 0
         self._alerts: dict[tuple[Series, str, int], Alert] = {}
         self._names = pa.array([], pa.string())
-        self._tracker = Tracker(self.engine) if incidents else None
+        self._tracker = Tracker(EngineView(self.engine)) if incidents else None
         self._incidents: dict[str, Incident] = {}
         self._details = details
         self._detail_columns: list[str] = []

@@ -82,7 +82,7 @@ def portrait(incident: Incident, fleet: Fleet) -> dict[str, Any]:
     ids = np.array(list(dict.fromkeys(member.series_id for member in members)), np.int32)
     grid = int(fleet.traces["last_at"][ids[0]]), usual_step(members)
     shapes = directions(fleet.errors(ids[:MAPPED], *grid))
-    candidates = fleet.engine.registry.ids() if incident.causes or len(fleet) <= SEARCHED_FOR_ALL else ids
+    candidates = fleet.view.ids() if incident.causes or len(fleet) <= SEARCHED_FOR_ALL else ids
     chunks = (candidates[start : start + _CHUNK] for start in range(0, len(candidates), _CHUNK))
     likeness = np.concatenate([directions(fleet.errors(chunk, *grid)) @ shapes[0] for chunk in chunks])
     strength = np.abs(likeness) * (candidates != ids[0])
@@ -91,7 +91,7 @@ def portrait(incident: Incident, fleet: Fleet) -> dict[str, Any]:
     ranked = sorted(np.flatnonzero(strength >= LEAST_CORRELATION).tolist(), key=strength.tolist().__getitem__)[::-1]
     outsiders = [place for place in ranked if not inside[place]][: CORRELATED // 2]
     insiders = [place for place in ranked if inside[place]][: CORRELATED - len(outsiders)]
-    names = fleet.engine.registry.series
+    names = fleet.view.series
     return {
         "correlated": [
             {

@@ -1,4 +1,4 @@
-"""What is known of all the engine's series, alerting or not: who has a label, and how each has moved lately."""
+"""What is known of all the series, alerting or not: who has a label, and how each has moved lately."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tidegauge.engine.engine import Engine
 from tidegauge.engine.memory import as_bytes, grown
 from tidegauge.engine.records import ROW
 from tidegauge.engine.registry import Ids
 from tidegauge.incidents.traces import COHORTS, TRACE, Errors, errors_at, remember
+from tidegauge.incidents.view import View
 from tidegauge.series import Series
 
 NAME = "__name__"
@@ -45,20 +45,20 @@ def ids_of(crowd: Crowd) -> Ids:
 class Fleet:
     """The index of labels is one sorted array of hashes with ids in their low bits: 8 bytes a label, and no objects."""
 
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
+    def __init__(self, view: View) -> None:
+        self.view = view
         self.traces = np.zeros(0, TRACE)
         self.everyone: Crowd = 0
         """The series indexed so far."""
         self._indexed = np.zeros(0, np.bool_)
         self._keys = np.zeros(0, np.int64)
         self._make_room()
-        self.traces["age"] = engine.registry.preparation["seen"].clip(0, 2**31)
+        self.traces["age"] = view.ages.clip(0, 2**31)
         self.remember(np.empty(0, ROW), np.zeros(COHORTS))  # so that no alert waits for a kernel to load
         self.errors(np.empty(0, np.int32), 0, 1)
 
     def __len__(self) -> int:
-        return len(self.engine.registry)
+        return len(self.view.series)
 
     def remember(self, rows: NDArray[Any], exposure: NDArray[np.float64]) -> None:
         self._make_room()
@@ -75,9 +75,9 @@ class Fleet:
     def index(self, most: int | None = None) -> None:
         """Take in the labels of new series."""
         self._make_room()
-        registry = self.engine.registry
-        if len(new := np.flatnonzero((registry.block_of >= 0) & ~self._indexed)[:most]):
-            labels = [labels_of(registry.series[one]) for one in new.tolist()]
+        ids, series = self.view.ids(), self.view.series
+        if len(new := ids[~self._indexed[ids]][:most]):
+            labels = [labels_of(series[one]) for one in new.tolist()]
             hashes = np.fromiter((hash(label) for some in labels for label in some), np.int64)
             keys = np.sort((hashes & _HASH_MASK) << _ID_BITS | new.repeat(list(map(len, labels))))
             self._keys = np.insert(self._keys, self._keys.searchsorted(keys), keys)
@@ -101,7 +101,7 @@ class Fleet:
 
     def steps(self, ids: Ids) -> NDArray[np.int64]:
         steps = np.zeros(len(ids), np.int64)
-        steps[ids >= 0] = self.engine.steps(ids[ids >= 0])
+        steps[ids >= 0] = self.view.steps[ids[ids >= 0]]
         return steps
 
     def _spans(self, labels: Sequence[Label]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -109,5 +109,5 @@ class Fleet:
         return self._keys.searchsorted(keys), self._keys.searchsorted(keys | _ID_MASK, "right")
 
     def _make_room(self) -> None:
-        if (size := len(self.engine.registry.block_of)) > len(self.traces):
+        if (size := len(self.view.steps)) > len(self.traces):
             self.traces, self._indexed = grown(self.traces, size), grown(self._indexed, size)

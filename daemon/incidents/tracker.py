@@ -1,4 +1,4 @@
-"""Follows an engine's results, and keeps its alerts sorted into incidents.
+"""Follows results, and keeps their alerts sorted into incidents.
 
 New alerts are gathered for one step, and then clustered afresh with the young incidents. An incident is young while
 alerts keep joining it faster than the background would bring them. After that it takes only stragglers.
@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tidegauge.engine.engine import Engine
 from tidegauge.engine.results import Alert, Results
 from tidegauge.incidents.account import explanation, portrait
 from tidegauge.incidents.background import Background
@@ -23,6 +22,7 @@ from tidegauge.incidents.fleet import Crowd, Fleet, crowd_of
 from tidegauge.incidents.incident import Incident, Member, window
 from tidegauge.incidents.lineage import continuations
 from tidegauge.incidents.significance import is_surge, series_ids, weigh
+from tidegauge.incidents.view import View
 from tidegauge.sinks.notices import alert_id
 from tidegauge.times import SECOND
 
@@ -51,10 +51,10 @@ class _Youth:
 
 
 class Tracker:
-    """For the engine's thread. With `live`, the engine's clock says how long ago an alert was seen."""
+    """For one thread. With `live`, the view's clock says how long ago an alert was seen."""
 
-    def __init__(self, engine: Engine, background: Background | None = None, *, live: bool = False) -> None:
-        self.fleet = Fleet(engine)
+    def __init__(self, view: View, background: Background | None = None, *, live: bool = False) -> None:
+        self.fleet = Fleet(view)
         self.background = background or Background()
         self.members: dict[str, Member] = {}
         """Those of the open incidents, and those not yet reviewed."""
@@ -133,7 +133,7 @@ class Tracker:
         self._advance(Results().rows, _FOREVER - 1)
 
     def _clock(self, sample_time: int) -> int:
-        return self.fleet.engine.clock if self._live else sample_time
+        return self.fleet.view.clock if self._live else sample_time
 
     def _note(self, event: Alert) -> None:
         member = self.members.get(key := alert_id(event))
@@ -149,10 +149,10 @@ class Tracker:
             self._review_at = min(self._review_at, member.started_at + max(member.step, SHORTEST_GATHERING))
 
     def _identify(self, member: Member, alert: Alert) -> None:
-        engine = self.fleet.engine
-        member.alert, member.series_id = alert, engine.registry.id_of.get(alert.series, -1)
+        view = self.fleet.view
+        member.alert, member.series_id = alert, view.id_of.get(alert.series, -1)
         if member.series_id >= 0:
-            member.step = int(engine.registry.preparation["step"][member.series_id])
+            member.step = int(view.steps[member.series_id])
 
     def _next_stop(self) -> int:
         return min(self._review_at, self._portraits[0][0] if self._portraits else _FOREVER)

@@ -1,4 +1,4 @@
-"""The notifier, the outbox and the couriers, bound to a running daemon."""
+"""The notifier, the outbox and the couriers, at work at the desk."""
 
 import asyncio
 import logging
@@ -10,17 +10,16 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
-from aiohttp import web
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from tidegauge.config.alerts import Receiver
-from tidegauge.engine.engine import Engine
 from tidegauge.engine.results import Results
-from tidegauge.service.daemon import Daemon
+from tidegauge.incidents.view import View
+from tidegauge.service.seat import Seat
 from tidegauge.sinks.courier import AlertmanagerCourier, Courier, WebhookCourier
 from tidegauge.sinks.notifier import Notifier
-from tidegauge.store.outbox import Outbox
+from tidegauge.store.outbox import FILE_NAME, Outbox
 
 log = logging.getLogger("tidegauge")
 
@@ -28,40 +27,41 @@ FAREWELL_SECONDS = 2  # how long a stop or a reload waits for notifications unde
 
 
 class Alerting(Collector):
-    def __init__(self, daemon: Daemon) -> None:
-        self._daemon = daemon
-        self.outbox = Outbox(daemon.state_dir / "alerts.sqlite")
-        wake = partial(asyncio.get_running_loop().call_soon_threadsafe, self._wake)
+    def __init__(self, seat: Seat) -> None:
+        self._seat, self._door = seat, seat.door
+        self.outbox = Outbox(seat.folder / FILE_NAME, exclusive=seat.held is not None)
+        wake = partial(seat.loop.call_soon_threadsafe, self._wake)
         self._alertmanagers: set[str] = set()
-        self.notifier = Notifier(self.outbox, self.external_url, wake, lambda name: name in self._alertmanagers)
+        self.notifier = Notifier(
+            self.outbox, self.external_url, wake, lambda name: name in self._alertmanagers, fetches=seat.fetches
+        )
         self._adopt_config()
         self._couriers: dict[Courier, asyncio.Task[None]] = {}
         self._tallies: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._out_of_step = False
-        daemon.http.app[_KEY] = self
 
     def external_url(self) -> str:
-        everywhere = self._daemon.url.replace("//[::]:", "//0.0.0.0:")
-        return self._daemon.config.alerts.external_url or everywhere.replace("//0.0.0.0:", f"//{socket.gethostname()}:")
+        everywhere = self._seat.url.replace("//[::]:", "//0.0.0.0:")
+        return self._door.config.alerts.external_url or everywhere.replace("//0.0.0.0:", f"//{socket.gethostname()}:")
 
-    def take(self, results: Results, recovering: bool) -> None:
+    def take(self, results: Results, repeated: bool) -> None:
         if results.alerts:
-            self.guarded(partial(self.notifier.handle, events=results.alerts, repeated=recovering))
+            self.guarded(partial(self.notifier.handle, events=results.alerts, repeated=repeated))
 
     async def release(self) -> None:
         if self._out_of_step:
-            await self._on_engine(self._reconcile)
+            await self._at_desk(self.reconcile)
         if self.notifier.waiting:
-            await self._on_engine(lambda engine: self.notifier.release(engine, time.monotonic()))
+            await self._at_desk(lambda view: self.notifier.release(view, time.monotonic()))
 
     async def configure(self) -> None:
-        alerts = self._daemon.config.alerts
+        alerts = self._door.config.alerts
         names = [receiver.identity for receiver in alerts.alertmanagers + alerts.webhooks]
         await self._dismiss_couriers()
         for name, waiting in (await asyncio.to_thread(self.outbox.receivers)).items():
             if waiting and name not in names:
                 log.warning("Dropped %d notifications for %s, which is no longer a receiver.", waiting, name)
-        await self._on_engine(self._reconcile)
+        await self._at_desk(self.reconcile)
         for receiver in alerts.alertmanagers:
             self._employ(AlertmanagerCourier, receiver)
         for receiver in alerts.webhooks:
@@ -106,29 +106,29 @@ class Alerting(Collector):
         yield from (settled, failed, pending)
 
     def _adopt_config(self) -> None:
-        alerts = self._daemon.config.alerts
+        alerts = self._door.config.alerts
         self._alertmanagers = {receiver.identity for receiver in alerts.alertmanagers}
         self.notifier.conversations.interval = alerts.update_interval
 
-    def _reconcile(self, engine: Engine) -> None:
-        alerts = self._daemon.config.alerts
+    def reconcile(self, view: View) -> None:
+        alerts = self._door.config.alerts
         self._adopt_config()
-        self.notifier.set_receivers([one.identity for one in alerts.alertmanagers + alerts.webhooks], engine.clock)
-        self.notifier.reconcile(engine)
+        self.notifier.set_receivers([one.identity for one in alerts.alertmanagers + alerts.webhooks], view.clock)
+        self.notifier.reconcile(view)
         self._out_of_step = False
 
-    def guarded(self, work: Callable[[Engine], None]) -> None:
+    def guarded(self, work: Callable[[View], None]) -> None:
         try:
-            work(self._daemon.journal.engine)
+            work(self._seat.view)
         except sqlite3.Error as error:
             self._out_of_step = True
-            self._daemon.failures.report("outbox", str(error))
+            self._door.failures.report("outbox", str(error))
 
-    async def _on_engine(self, work: Callable[[Engine], None]) -> None:
-        await self._daemon.call(lambda engine: self.guarded(work))
+    async def _at_desk(self, work: Callable[[View], None]) -> None:
+        await self._seat.call(lambda view: self.guarded(work))
 
     def _prune(self) -> None:
-        alerts = self._daemon.config.alerts
+        alerts = self._door.config.alerts
         try:
             self.outbox.prune(alerts.history)
             for name, waiting in self.outbox.receivers().items():
@@ -136,10 +136,10 @@ class Alerting(Collector):
                     self._tallies[name]["overflowed"] += (count := self.outbox.trim(name, alerts.max_pending))
                     log.warning("Dropped the %d oldest notifications for %s: see alerts.max_pending.", count, name)
         except sqlite3.Error as error:
-            self._daemon.failures.report("outbox", str(error))
+            self._door.failures.report("outbox", str(error))
 
     def _employ(self, kind: type[Courier], receiver: Receiver) -> None:
-        name, failures = receiver.identity, self._daemon.failures
+        name, failures = receiver.identity, self._door.failures
 
         def warn(message: str) -> None:
             failures.warn(name, f"Cannot notify {name}: {message}.")
@@ -150,7 +150,7 @@ class Alerting(Collector):
                     await courier.run()
                 await asyncio.sleep(1)
 
-        courier = kind(receiver, self.external_url(), self.outbox, self._tallies[name], warn)
+        courier = kind(receiver, self.external_url(), self.outbox, self._tallies[name], warn, self._seat.held)
         self._couriers[courier] = asyncio.create_task(work(), name=f"notify {name}")
 
     def _wake(self) -> None:
@@ -167,11 +167,3 @@ class Alerting(Collector):
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-
-
-_KEY = web.AppKey("alerting", Alerting)
-
-
-def alerting_of(daemon: Daemon) -> Alerting:
-    """For other features, once all have attached."""
-    return daemon.http.app[_KEY]

@@ -2,10 +2,15 @@
 
 from contextlib import AbstractContextManager
 
-from tidegauge.service.alerting import alerting_of
-from tidegauge.service.daemon import Daemon
+from tidegauge.service.shard import Shard
+from tidegauge.sinks.catch_up import Fetches
 
 
-def catching_up(daemon: Daemon, name: str) -> AbstractContextManager[None]:
-    """Inside the block, alerts on old samples of the series with this name do not notify."""
-    return alerting_of(daemon).notifier.catch_up.fetching(name)
+def catching_up(shard: Shard, name: str) -> AbstractContextManager[None]:
+    """Inside the block, alerts on old samples of the series with this name do not notify, whichever shard has them."""
+    return fetches_of(shard).fetching(name)
+
+
+def fetches_of(shard: Shard) -> Fetches:
+    fetches: Fetches = shard.parts.setdefault(Fetches, Fetches())
+    return fetches

@@ -1,4 +1,4 @@
-"""The chart history, bound to a running daemon."""
+"""The chart history of one shard."""
 
 import asyncio
 import shutil
@@ -10,22 +10,22 @@ import numpy as np
 from tidegauge.engine.inputs import PREPARATION
 from tidegauge.engine.records import ROW
 from tidegauge.engine.results import Results
-from tidegauge.service.daemon import Daemon
 from tidegauge.service.journal import wall_clock
+from tidegauge.service.shard import Shard
 from tidegauge.store.chart_history import ChartHistory, cell_width
 
 
 class Charting:
     """A disk that fails the charts is reported, and holds up nothing else."""
 
-    def __init__(self, daemon: Daemon) -> None:
-        self._daemon, self._loop = daemon, asyncio.get_running_loop()
-        self.history = ChartHistory(daemon.state_dir / "charts")
+    def __init__(self, shard: Shard) -> None:
+        self._shard, self._loop = shard, asyncio.get_running_loop()
+        self.history = ChartHistory(shard.state_dir / "charts")
         with self._reported():
             self.history.load()
 
     def take(self, results: Results, recovering: bool) -> None:
-        journal = self._daemon.journal
+        journal = self._shard.journal
         if recovering and journal.position <= self.history.position:
             return
         if len(results.forgotten):
@@ -43,12 +43,12 @@ class Charting:
 
     def make_durable(self) -> None:
         with self._reported():
-            copying = self._daemon.call(lambda engine: self.history.checkpoint(self._daemon.journal.position))
+            copying = self._shard.call(lambda engine: self.history.checkpoint(self._shard.journal.position))
             self.history.save(asyncio.run_coroutine_threadsafe(copying, self._loop).result())
 
     async def prune(self) -> None:
         with self._reported():
-            free = shutil.disk_usage(self._daemon.state_dir).free
+            free = shutil.disk_usage(self._shard.state_dir).free
             await asyncio.to_thread(self.history.prune, wall_clock(), free)
 
     @contextmanager
@@ -56,4 +56,4 @@ class Charting:
         try:
             yield
         except OSError as error:
-            self._daemon.failures.report("charts", error.strerror or str(error))
+            self._shard.failures.report("charts", error.strerror or str(error))

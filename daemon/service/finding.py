@@ -3,37 +3,39 @@
 import asyncio
 import json
 import threading
+from collections.abc import Iterable
 
 import numpy as np
 
 from tidegauge.engine.registry import Ids
+from tidegauge.engine.results import Results
 from tidegauge.selector import NAME, Selector
 from tidegauge.series import Series
-from tidegauge.service.daemon import Daemon
 from tidegauge.service.refusals import Refused
+from tidegauge.service.shard import Shard
 from tidegauge.sinks.labels import encodable
 
 
 class Finder:
     """Gives ids in order of text. Spelling a fleet takes a while, so its texts are kept while somebody is looking."""
 
-    def __init__(self, daemon: Daemon) -> None:
-        self._daemon = daemon
+    def __init__(self, shard: Shard) -> None:
+        self._shard = shard
         self._lock = threading.Lock()
-        self._fleet: dict[int, Series] = {}
-        self._ids: dict[str, int] = {}
+        self._changes = 0
+        self._known: tuple[int, dict[int, Series], dict[str, int]] = -1, {}, {}
+        """As of so many changes: the fleet, and the id of each text."""
         self._used = False
 
-    async def named(self, text: str) -> Series:
+    def take(self, results: Results, recovering: bool) -> None:
+        self._changes += bool(len(results.ids) or len(results.forgotten))
+
+    async def named(self, text: str) -> Series | None:
         """The series that alerts spell this way."""
-        self._used = True
-        known = self._fleet.get(self._ids.get(text, -1))
-        if known is None or known not in self._daemon.journal.engine.registry.id_of or spelt(known) != text:
+        self._used, (_, fleet, ids) = True, self._known
+        if text not in ids or fleet[ids[text]] not in self._shard.journal.engine.registry.id_of:
             fleet, ids = await self._current()
-            if text not in ids:
-                raise no_series(text)
-            known = fleet[ids[text]]
-        return known
+        return fleet[ids[text]] if text in ids else None
 
     async def containing(self, words: list[str]) -> Ids:
         """The ids of those whose text has all the words, in any case."""
@@ -60,45 +62,48 @@ class Finder:
 
         return await asyncio.to_thread(search)
 
-    async def selector_of(self, series: Series) -> str:
-        """A series' own text would also select those that have more labels."""
+    async def labels_beyond(self, series: Series) -> list[str]:
+        """The names of the further labels of those that this series' text would select."""
         fleet, _ = await self._current()
         own = set(series.labels)
 
-        def more_labels() -> set[str]:
+        def search() -> list[str]:
             wider = (one for one in fleet.values() if one.name == series.name and own.issubset(one.labels))
-            return {label for one in wider for label, _ in set(one.labels) - own}
+            return list({label for one in wider for label, _ in set(one.labels) - own})
 
-        pairs = [
-            (NAME, series.name),
-            *series.labels,
-            *((label, "") for label in sorted(await asyncio.to_thread(more_labels))),
-        ]
-        return "{" + ",".join(f"{_label(label)}={_quoted(value)}" for label, value in pairs) + "}"
+        return await asyncio.to_thread(search)
 
     async def release_if_idle(self) -> None:
         if not self._used and self._lock.acquire(blocking=False):
-            self._fleet, self._ids = {}, {}
+            self._known = -1, {}, {}
             self._lock.release()
         self._used = False
 
     async def _current(self) -> tuple[dict[int, Series], dict[str, int]]:
-        self._used = True
-        return await asyncio.to_thread(
-            self._follow, await self._daemon.call(lambda engine: engine.registry.series.copy())
+        self._used, (followed, fleet, ids) = True, self._known
+        changes, copy = await self._shard.call(
+            lambda engine: (self._changes, None if self._changes == followed else engine.registry.series.copy())
         )
+        return (fleet, ids) if copy is None else await asyncio.to_thread(self._follow, changes, copy)
 
-    def _follow(self, fleet: dict[int, Series]) -> tuple[dict[int, Series], dict[str, int]]:
+    def _follow(self, changes: int, fleet: dict[int, Series]) -> tuple[dict[int, Series], dict[str, int]]:
         with self._lock:
-            if fleet != (old := self._fleet):
-                ids = {text: number for text, number in self._ids.items() if fleet.get(number) is old[number]}
+            _, old, ids = self._known
+            if fleet != old:
+                ids = {text: number for text, number in ids.items() if fleet.get(number) is old[number]}
                 ids |= {spelt(one): number for number, one in fleet.items() if old.get(number) is not one}
-                self._fleet, self._ids = fleet, {text: ids[text] for text in sorted(ids)}
-            return self._fleet, self._ids
+                old, ids = fleet, {text: ids[text] for text in sorted(ids)}
+            self._known = changes, old, ids
+            return old, ids
 
 
 def spelt(series: Series) -> str:
     return encodable(str(series))
+
+
+def selector_text(series: Series, without: Iterable[str]) -> str:
+    pairs = [(NAME, series.name), *series.labels, *((label, "") for label in sorted(without))]
+    return "{" + ",".join(f"{_label(label)}={_quoted(value)}" for label, value in pairs) + "}"
 
 
 def no_series(text: str) -> Refused:

@@ -1,19 +1,17 @@
-"""The tracker of incidents, their store and their notifications, bound to a running daemon."""
+"""The tracker of incidents, their store and their notifications, at work at the desk."""
 
 import sqlite3
 import time
 from dataclasses import replace
 from functools import cached_property
 
-from aiohttp import web
-
-from tidegauge.engine.engine import Engine
 from tidegauge.engine.results import Results
 from tidegauge.incidents.background import Background
 from tidegauge.incidents.incident import Incident
 from tidegauge.incidents.tracker import Changes, Tracker
-from tidegauge.service.alerting import alerting_of
-from tidegauge.service.daemon import Daemon
+from tidegauge.incidents.view import View
+from tidegauge.service.alerting import Alerting
+from tidegauge.service.seat import Seat
 from tidegauge.sinks.escalation import Escalation
 from tidegauge.sinks.notices import alert_id
 from tidegauge.store.incidents import IncidentStore
@@ -22,18 +20,17 @@ INDEXED_AT_ONCE = 5000  # series, which takes some 15 ms
 
 
 class Incidents:
-    """Its methods are for the engine thread, unless they are coroutines."""
+    """Its methods are for the desk's thread, unless they are coroutines."""
 
-    def __init__(self, daemon: Daemon) -> None:
-        self._daemon, self._alerting = daemon, alerting_of(daemon)
+    def __init__(self, seat: Seat, alerting: Alerting) -> None:
+        self._seat, self._door, self._alerting = seat, seat.door, alerting
         self.store = IncidentStore(self._alerting.outbox)
         self._alerting.notifier.incident_of = self._incident_of
-        daemon.http.app[_KEY] = self
 
     @cached_property
-    def _tracker(self) -> Tracker:
+    def tracker(self) -> Tracker:
         """Made at the first results, since a recovery replaces the engine."""
-        tracker = Tracker(self._daemon.journal.engine, Background(self.store.background()), live=True)
+        tracker = Tracker(self._seat.view, Background(self.store.background()), live=True)
         for incident in self.store.open_incidents():
             incident.told = incident.id in self._alerting.notifier.conversations
             tracker.restore(incident)
@@ -41,39 +38,34 @@ class Incidents:
 
     @cached_property
     def _escalation(self) -> Escalation:
-        return Escalation(self._tracker, self._alerting.notifier)
+        return Escalation(self.tracker, self._alerting.notifier)
 
-    def take(self, results: Results, recovering: bool) -> None:
+    def take(self, results: Results, repeated: bool) -> None:
         """Before the notifier does. What that has seen already was counted and clustered by an earlier run."""
-        if recovering and results.alerts:
+        if repeated and results.alerts:
             known = self._alerting.outbox.known(ids := list(map(alert_id, results.alerts)))
-            wanted = [key not in known or key in self._tracker.members for key in ids]
+            wanted = [key not in known or key in self.tracker.members for key in ids]
             results = replace(results, alerts=[one for one, new in zip(results.alerts, wanted, strict=True) if new])
-        self._tracker.observe(results)
-        if recovering:
-            self._tracker.background.unreviewed[:] = 0
-
-    async def start(self) -> None:
-        await self._daemon.call(self._reconcile)
+        self.tracker.observe(results)
 
     async def catch_up(self) -> None:
-        """Afterwards the store covers every sample acknowledged."""
-        await self._daemon.call(self._settle)
+        """Afterwards the store covers all results that have come."""
+        await self._seat.call(self.settle)
 
     async def stop(self) -> None:
-        await self._daemon.call(lambda engine: self._settle(engine, always=True))
+        await self._seat.call(lambda view: self.settle(view, always=True))
 
-    def _reconcile(self, engine: Engine) -> None:
-        tracker, firing = self._tracker, engine.alerts()
+    def reconcile(self, view: View) -> None:
+        tracker, firing = self.tracker, view.alerts()
         tracker.observe(Results(alerts=firing))
         still = set(map(alert_id, firing))
         for member in [member for key, member in tracker.members.items() if key not in still]:
-            tracker.end(member, engine.clock)
+            tracker.end(member, view.clock)
         tracker.changes.incidents |= {one.incident.id: one.incident for one in tracker.members.values() if one.incident}
-        self._settle(engine, always=True)
+        self.settle(view, always=True)
 
-    def _settle(self, engine: Engine, always: bool = False) -> None:
-        tracker = self._tracker
+    def settle(self, view: View, always: bool = False) -> None:
+        tracker = self.tracker
         tracker.fleet.index(INDEXED_AT_ONCE)
         tracker.review()
         changed = tracker.changes.incidents
@@ -82,26 +74,16 @@ class Incidents:
                 self.store.save(tracker.changes, tracker.background.saved())
                 tracker.changes = Changes()
         except sqlite3.Error as error:
-            self._daemon.failures.report("outbox", str(error))
+            self._door.failures.report("outbox", str(error))
         if changed or always or self._escalation.waiting:
-            enabled = self._daemon.config.alerts.major_incidents
-            self._alerting.guarded(
-                lambda _: self._escalation.review(engine, changed.values(), time.monotonic(), enabled)
-            )
+            enabled = self._door.config.alerts.major_incidents
+            self._alerting.guarded(lambda _: self._escalation.review(view, changed.values(), time.monotonic(), enabled))
 
     def _incident_of(self, key: str) -> Incident | None:
         """If clustering fails, the alert goes out alone."""
-        with self._daemon.failures.contained("incidents"):
-            if member := self._tracker.members.get(key):
+        with self._door.failures.contained("incidents"):
+            if member := self.tracker.members.get(key):
                 if not member.incident:
-                    self._tracker.review()
+                    self.tracker.review()
                 return member.incident
         return None
-
-
-_KEY = web.AppKey("incidents", Incidents)
-
-
-def incidents_of(daemon: Daemon) -> Incidents:
-    """For other features, once all have attached."""
-    return daemon.http.app[_KEY]

@@ -1,28 +1,27 @@
 """Read a request's query parameters."""
 
-from aiohttp import web
-
 from tidegauge.errors import InputError
+from tidegauge.service.asking import Arguments
 from tidegauge.times import SECOND, parse_duration
 
 _LATEST_SECOND = 10**11
 
 
-def required(request: web.Request, name: str) -> str:
-    if not request.query.get(name):
+def required(query: Arguments, name: str) -> str:
+    if not query.get(name):
         raise InputError(f"the parameter {name} is missing")
-    return request.query[name]
+    return query[name]
 
 
-def duration(request: web.Request, name: str, default: str) -> int:
+def duration(query: Arguments, name: str, default: str) -> int:
     try:
-        return parse_duration(request.query.get(name, default))
+        return parse_duration(query.get(name, default))
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
 
 
-def instant(request: web.Request, name: str) -> int | None:
-    if (text := request.query.get(name)) is None:
+def instant(query: Arguments, name: str) -> int | None:
+    if (text := query.get(name)) is None:
         return None
     try:
         if abs(seconds := float(text)) < _LATEST_SECOND:

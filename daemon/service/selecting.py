@@ -1,11 +1,12 @@
 """Find the series that a request's selector matches, without holding up the engine."""
 
 import asyncio
+from typing import Any
 
 from tidegauge.errors import InputError
 from tidegauge.selector import NAME, Selector
 from tidegauge.series import Series
-from tidegauge.service.daemon import Daemon
+from tidegauge.service.shard import Shard
 
 MAX_SELECTOR_LENGTH = 16_384
 
@@ -18,11 +19,16 @@ def read_selector(text: object) -> Selector:
     return Selector.parse(text)
 
 
-async def select(daemon: Daemon, selector: Selector) -> list[Series]:
+async def select(shard: Shard, selector: Selector) -> list[Series]:
     """Sorted, with those that have models first. A series that is resampled is there once."""
-    groups = await daemon.call(lambda engine: (list(engine.registry.id_of), list(engine.registry.member_id_of)))
+    groups = await shard.call(lambda engine: (list(engine.registry.id_of), list(engine.registry.member_id_of)))
     found = await asyncio.to_thread(lambda: [one for group in groups for one in _matching(group, selector)])
     return list(dict.fromkeys(found))
+
+
+def rank(shard: Shard, series: Series) -> list[Any]:
+    """Sorts the series of several shards as `select` does, and is the same after a trip through JSON."""
+    return [series not in shard.journal.engine.registry.id_of, series.name, list(map(list, series.labels))]
 
 
 def _matching(series: list[Series], selector: Selector) -> list[Series]:

@@ -5,18 +5,14 @@ running ahead of the clock: then its history has ended, or it is a feed that is 
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from tidegauge.engine.engine import Engine
 from tidegauge.engine.results import ABSENT, Alert
+from tidegauge.incidents.view import Progress, View
 from tidegauge.series import FORWARDED_SOURCES
 from tidegauge.times import SECOND
-
-if TYPE_CHECKING:
-    from tidegauge.groups.instance import Instance
 
 USUAL_LAG = 45 * SECOND  # beyond one step: senders batch, and queries wait for the newest point to settle
 SETTLING_SECONDS = 3
@@ -31,30 +27,34 @@ class _Held:
     seen_at: float | None = None
 
 
-class CatchUp:
-    """For the engine thread, except `fetching`."""
+class Fetches:
+    """The names of the series of which more history is on its way, however long it pauses."""
 
     def __init__(self) -> None:
-        self._held: dict[str, _Held] = {}
-        self._fetching: Counter[str] = Counter()
+        self._counts: Counter[str] = Counter()
 
-    def __len__(self) -> int:
-        return len(self._held)
+    def __contains__(self, name: object) -> bool:
+        return self._counts[str(name)] > 0
 
-    def sibling(self) -> "CatchUp":
-        """It holds other things, and knows of the same fetches."""
-        other = CatchUp()
-        other._fetching = self._fetching
-        return other
+    def names(self) -> list[str]:
+        return list(+self._counts)
 
     @contextmanager
     def fetching(self, name: str) -> Iterator[None]:
-        """More history of the series with this name is on its way, however long it pauses."""
-        self._fetching[name] += 1
+        self._counts[name] += 1
         try:
             yield
         finally:
-            self._fetching[name] -= 1
+            self._counts[name] -= 1
+
+
+class CatchUp:
+    def __init__(self, fetches: Container[str]) -> None:
+        self.fetches = fetches
+        self._held: dict[str, _Held] = {}
+
+    def __len__(self) -> int:
+        return len(self._held)
 
     def hold(self, alert_id: str, alert: Alert) -> None:
         self._held.setdefault(alert_id, _Held(alert))
@@ -62,19 +62,18 @@ class CatchUp:
     def drop(self, alert_id: str) -> None:
         self._held.pop(alert_id, None)
 
-    def release(self, engine: Engine, seconds: float) -> list[str]:
+    def release(self, view: View, seconds: float) -> list[str]:
         """The held alerts that may now notify. `seconds` is a monotonic clock."""
-        released = [key for key, held in self._held.items() if self._caught_up(engine, held, seconds)]
+        released = [key for key, held in self._held.items() if self._caught_up(view, held, seconds)]
         for key in released:
             del self._held[key]
         return released
 
-    def _caught_up(self, engine: Engine, held: _Held, seconds: float) -> bool:
-        if is_live(engine, held.alert):
+    def _caught_up(self, view: View, held: _Held, seconds: float) -> bool:
+        if is_live(progress := view.progress(held.alert)):
             return True
-        series, (newest, _, ended) = held.alert.series, _progress(engine, held.alert)
-        group = _group(engine, held.alert)
-        fetching = any(self._fetching[one.name] for one in (group.members if group else [series]))
+        series, (newest, _, ended) = held.alert.series, progress
+        fetching = any(name in self.fetches for name in view.names(held.alert))
         if held.seen_at is not None and not fetching and (held.alert.name == ABSENT or not ended):
             waited = seconds - held.seen_at
             if waited < (FORWARDED_SETTLING_SECONDS if series.source in FORWARDED_SOURCES else SETTLING_SECONDS):
@@ -85,25 +84,5 @@ class CatchUp:
         return False
 
 
-def is_live(engine: Engine, alert: Alert) -> bool:
-    """By the engine's clock, so that a recovery decides as the first run did."""
-    newest, step, _ = _progress(engine, alert)
-    return engine.clock - newest <= step + USUAL_LAG
-
-
-def _group(engine: Engine, alert: Alert) -> "Instance | None":
-    return engine.stages.groups.instance_of(alert.series) if alert.members and engine.stages.groups else None
-
-
-def _progress(engine: Engine, alert: Alert) -> tuple[int, int, bool]:
-    """How far the alert's series has come, its step, and whether it has ended. An absence may be of no one series."""
-    registry = engine.registry
-    if group := _group(engine, alert):
-        return max(int(group.queue.passed[1]), alert.started_at), int(group.queue.members["step"].max()), False
-    if (series_id := registry.id_of.get(alert.series)) is None:
-        return alert.started_at, 0, False
-    state = registry.preparation[series_id]
-    # A bucket closes some steps after its samples came, so those say how far the series has come.
-    buckets = registry.buckets.records[state["buckets"]]
-    newest = buckets["newest"] - buckets["offset"] if state["buckets"] else state["last_at"]
-    return max(int(newest), alert.started_at), int(state["step"]), bool(state["stale"])
+def is_live(progress: Progress) -> bool:
+    return progress.lag <= USUAL_LAG

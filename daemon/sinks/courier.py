@@ -34,9 +34,15 @@ ALERTMANAGER_BATCH = 256
 
 class Courier(ABC):
     def __init__(
-        self, receiver: Receiver, external_url: str, outbox: Outbox, tally: Counter[str], warn: Callable[[str], None]
+        self,
+        receiver: Receiver,
+        external_url: str,
+        outbox: Outbox,
+        tally: Counter[str],
+        warn: Callable[[str], None],
+        held: Callable[[], bool] | None = None,
     ) -> None:
-        """`tally` counts messages as `sent` or `rejected`, and requests that `failed`."""
+        """`tally` counts messages as `sent` or `rejected`, and requests that `failed`. It sends only while `held`."""
         self.receiver = receiver
         self.resting = asyncio.Event()
         """Set while there is nothing to send, or the receiver is failing."""
@@ -44,6 +50,7 @@ class Courier(ABC):
         self._outbox = outbox
         self._tally = tally
         self._warn = warn
+        self._held = held
         self._client = Client(receiver)
         self._news = asyncio.Event()
 
@@ -66,6 +73,10 @@ class Courier(ABC):
         await self._stored(self._outbox.remove, [delivery.number for delivery in deliveries])
 
     async def _post(self, request: Request) -> RequestFailed | None:
+        # Asked after the message was read: so whoever takes over has it too, and can at worst repeat it.
+        while self._held and not await asyncio.to_thread(self._held):
+            self.resting.set()
+            await asyncio.sleep(1)
         try:
             await self._client.post(*request)
         except RequestFailed as failure:

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable
 
-from tidegauge.engine.engine import Engine
 from tidegauge.engine.results import Alert
 from tidegauge.engine.vocabulary import Reason
 from tidegauge.incidents.account import first_movers, summary_of
 from tidegauge.incidents.incident import Incident
 from tidegauge.incidents.significance import FEWEST_MAJOR
 from tidegauge.incidents.tracker import Tracker
+from tidegauge.incidents.view import View
 from tidegauge.series import Series
+from tidegauge.sinks.catch_up import CatchUp
 from tidegauge.sinks.labels import encodable
 from tidegauge.sinks.notices import INCIDENT, Notice, alert_labels, fingerprint, instant
 from tidegauge.sinks.notifier import Notifier
@@ -20,25 +21,25 @@ REWORDING_GROWTH = 1.25
 
 
 class Escalation:
-    """For the engine thread. An incident must have been stored before it is looked at here."""
+    """For the notifier's thread. An incident must have been stored before it is looked at here."""
 
     def __init__(self, tracker: Tracker, notifier: Notifier) -> None:
         self._tracker, self._notifier = tracker, notifier
-        self._catch_up = notifier.catch_up.sibling()
+        self._catch_up = CatchUp(notifier.catch_up.fetches)
         self._worded_at_size: dict[str, int] = {}
 
     @property
     def waiting(self) -> bool:
         return bool(self._catch_up)
 
-    def review(self, engine: Engine, changed: Iterable[Incident], seconds: float, enabled: bool) -> None:
+    def review(self, view: View, changed: Iterable[Incident], seconds: float, enabled: bool) -> None:
         """`seconds` is a monotonic clock."""
         changed, pages = list(changed), {}
         for key, notice in list(self._notifier.pages.items()):
             if incident := self._open(key):
                 pages[incident] = key
             else:
-                self._notifier.announce(_resolved(notice, engine.clock))
+                self._notifier.announce(_resolved(notice, view.clock))
                 self._worded_at_size.pop(key, None)
         for incident in changed:
             if (page := pages.get(incident)) is not None:
@@ -47,12 +48,12 @@ class Escalation:
                 self._catch_up.hold(incident.id, silent)
             else:
                 self._catch_up.drop(incident.id)
-        for key in self._catch_up.release(engine, seconds):
+        for key in self._catch_up.release(view, seconds):
             if (incident := self._open(key)) and incident not in pages and (silent := _silent(incident)):
                 pages[incident], incident.told = incident.id, True
                 self._worded_at_size[incident.id] = len(incident.members)
                 self._notifier.announce(_notice(incident, silent, self._notifier.incident_url(incident.id)))
-        self._notifier.save(engine.clock)
+        self._notifier.save(view.clock)
 
     def _open(self, key: str) -> Incident | None:
         """By way of its founder, as it may have been merged into another."""

@@ -5,15 +5,15 @@ Each event is acted on once. Recovery repeats events, and those that the outbox 
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tidegauge.engine.engine import Engine
 from tidegauge.engine.results import Alert
 from tidegauge.engine.vocabulary import Outcome
 from tidegauge.incidents.account import summary_of
 from tidegauge.incidents.incident import Incident
+from tidegauge.incidents.view import View
 from tidegauge.sinks.catch_up import CatchUp, is_live
 from tidegauge.sinks.conversations import Conversations
 from tidegauge.sinks.notices import Notice, alert_id, finite, firing_notice, resolved_notice
@@ -32,7 +32,7 @@ class _Open:
 
 
 class Notifier:
-    """For the engine thread. If the outbox fails, a method raises, and its changes wait in memory for `save`."""
+    """For one thread. If the outbox fails, a method raises, and its changes wait in memory for `save`."""
 
     def __init__(
         self,
@@ -41,9 +41,10 @@ class Notifier:
         on_queued: Callable[[], object],
         is_alertmanager: Callable[[str], bool] = lambda name: False,
         clock: Callable[[], float] = time.monotonic,
+        fetches: Container[str] = (),
     ) -> None:
         firing = outbox.firing()
-        self.catch_up = CatchUp()
+        self.catch_up = CatchUp(fetches)
         self.conversations = Conversations(firing, outbox.conversations(), clock)
         self.incident_of: Callable[[str], Incident | None] = lambda key: None
         """By an alert's id."""
@@ -72,7 +73,7 @@ class Notifier:
     def incident_url(self, incident: str) -> str:
         return f"{self._external_url().rstrip('/')}/incident?id={incident}"
 
-    def handle(self, engine: Engine, events: Sequence[Alert], *, repeated: bool = False) -> None:
+    def handle(self, view: View, events: Sequence[Alert], *, repeated: bool = False) -> None:
         """An alert that fires and resolves within these events was over before anybody could have been told."""
         ids = [alert_id(event) for event in events]
         ended = {key for key, event in zip(ids, events, strict=True) if event.ended_at is not None}
@@ -80,18 +81,18 @@ class Notifier:
         notices = self._notices([key for key in ended if key in self._open])
         for key, event in zip(ids, events, strict=True):
             if key not in self._open and key not in known:
-                notices[key] = self._fire(engine, event, over=key in ended)
+                notices[key] = self._fire(view, event, over=key in ended)
             if event.ended_at is not None and key in self._open:
                 self._resolve(resolved_notice(notices[key], event.ended_at, event.outcome, finite(event.peak_score)))
                 known.add(key)
-        self.save(engine.clock)
+        self.save(view.clock)
 
-    def release(self, engine: Engine, seconds: float) -> None:
+    def release(self, view: View, seconds: float) -> None:
         """Notify of the alerts whose series have caught up. `seconds` is a monotonic clock."""
-        for notice in self._notices(self.catch_up.release(engine, seconds)).values():
+        for notice in self._notices(self.catch_up.release(view, seconds)).values():
             self._notify(notice)
             _log(notice, "Still firing after catching up")
-        self.save(engine.clock)
+        self.save(view.clock)
 
     def announce(self, notice: Notice) -> None:
         """An incident's own alert has fired, been reworded or resolved. It is sent by the next `save`."""
@@ -103,17 +104,17 @@ class Notifier:
         self._send(notice, notice["incident"])
         _log(notice, f"Incident {notice['state']}")
 
-    def reconcile(self, engine: Engine) -> None:
-        """Agree with the engine, after a start or a change of rules. Either one's files may have been replaced."""
-        firing = {alert_id(alert): alert for alert in engine.alerts()}
+    def reconcile(self, view: View) -> None:
+        """Agree with the view, after a start or a change of rules. Either one's files may have been replaced."""
+        firing = {alert_id(alert): alert for alert in view.alerts()}
         for notice in self._notices([key for key in self._open if key not in firing]).values():
-            self._resolve(resolved_notice(notice, engine.clock, Outcome.VANISHED, None))
+            self._resolve(resolved_notice(notice, view.clock, Outcome.VANISHED, None))
         for key, alert in firing.items():
             if not alert.settings.notify:
                 self.catch_up.drop(key)
             elif key in self._open and not self._open[key].notified:
                 self.catch_up.hold(key, alert)
-        self.handle(engine, [alert for key, alert in firing.items() if key not in self._open], repeated=True)
+        self.handle(view, [alert for key, alert in firing.items() if key not in self._open], repeated=True)
 
     def set_receivers(self, names: Sequence[str], now: int) -> None:
         """A new receiver is told what is firing, since it will be told of the resolves."""
@@ -154,9 +155,8 @@ class Notifier:
         stored = {notice["id"]: notice for notice in self._outbox.notices(saved)} if saved else {}
         return {key: notice for key in ids if (notice := self._unsaved.get(key) or stored.get(key))}
 
-    def _fire(self, engine: Engine, alert: Alert, *, over: bool) -> Notice:
-        series_id = engine.registry.id_of.get(alert.series)
-        rate = series_id is not None and engine.is_rate(series_id)
+    def _fire(self, view: View, alert: Alert, *, over: bool) -> Notice:
+        rate = view.is_rate(alert)
         notice = firing_notice(alert, self._external_url(), rate=rate)
         if notice["fingerprint"] in self._fingerprints:
             notice = firing_notice(alert, self._external_url(), rate=rate, distinguished=True)
@@ -165,7 +165,7 @@ class Notifier:
         self.fired += 1
         if not alert.settings.notify:
             _log(notice, "Alert firing (does not notify)")
-        elif over or not is_live(engine, alert):
+        elif over or not is_live(view.progress(alert)):
             self.catch_up.hold(notice["id"], alert)
             _log(notice, "Alert firing (held while catching up)")
         else:

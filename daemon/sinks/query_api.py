@@ -8,8 +8,8 @@ import json
 import math
 from collections.abc import Sequence
 from datetime import datetime
-from itertools import islice
-from typing import Any
+from itertools import chain, islice
+from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,22 +34,25 @@ _FUTURE_FIELDS = BAND_FIELDS | {"expected": "expected"}
 _EVERYTHING = '{__name__!=""}'
 
 
-async def instant_query(call: EngineCall, query: str, time: int, now: int) -> str:
-    """Like each function here, returns the reply's `data` as JSON."""
-    if query.replace(" ", "") == "1+1":  # Grafana's test of a data source
-        return json.dumps({"resultType": "scalar", "result": [time / SECOND, "2"]})
-    return await _evaluate(call, query, np.array([time]), now, "vector")
+class Evaluation(TypedDict):
+    """One shard's share of a query."""
+
+    results: list[str]
+    """Each as JSON."""
+    points: int
+    forecasts: int
 
 
-async def range_query(call: EngineCall, query: str, start: int, end: int, step: int, now: int) -> str:
+def range_times(start: int, end: int, step: int) -> NDArray[np.int64]:
     if end < start or step <= 0:
         raise InputError("`end` must not be before `start`, and `step` must be at least a millisecond")
     if (end - start) // step >= MOST_STEPS:
         raise InputError(f"that is more than {MOST_STEPS} points for each series: use a longer `step`")
-    return await _evaluate(call, query, np.arange(start, end + 1, step), now, "matrix")
+    return np.arange(start, end + 1, step)
 
 
-def series(latest: Latest, selectors: Sequence[str], limit: int) -> str:
+def series(latest: Latest, selectors: Sequence[str], limit: int) -> list[str]:
+    """Each as JSON, and one more than will be shown."""
     named = (
         frozenset({NAME: PREFIX + family, **labels}.items())
         for found in _find_each(latest, selectors)
@@ -57,22 +60,37 @@ def series(latest: Latest, selectors: Sequence[str], limit: int) -> str:
         for labels in found.labels
     )
     distinct = dict.fromkeys(islice(named, (min(limit, MOST_SERIES) or MOST_SERIES) + 1))
-    if len(distinct) > MOST_SERIES and not 0 < limit <= MOST_SERIES:
-        raise InputError(f"more than {MOST_SERIES} series match: narrow the selector, or give a `limit`")
-    return _array([json.dumps(dict(sorted(pairs))) for pairs in islice(distinct, limit or None)])
+    _check_series(len(distinct), limit)
+    return [json.dumps(dict(sorted(pairs))) for pairs in distinct]
 
 
-def label_names(latest: Latest, selectors: Sequence[str], limit: int) -> str:
+def label_names(latest: Latest, selectors: Sequence[str], limit: int) -> list[str]:
     names = {name for found in _find_each(latest, selectors) for labels in found.labels for name in labels}
-    return json.dumps(sorted(names | {NAME} if names else names)[: limit or None])
+    return sorted(names | {NAME} if names else names)[: limit or None]
 
 
-def label_values(latest: Latest, selectors: Sequence[str], limit: int, name: str) -> str:
+def label_values(latest: Latest, selectors: Sequence[str], limit: int, name: str) -> list[str]:
     values: set[str] = set()
     for found in _find_each(latest, selectors):
         values.update(labels[name] for labels in found.labels if name in labels)
         values.update(PREFIX + family for family in found.families if name == NAME and found.labels)
-    return json.dumps(sorted(values)[: limit or None])
+    return sorted(values)[: limit or None]
+
+
+def merged_evaluations(shares: Sequence[Evaluation], kind: str) -> str:
+    """Like the next two, makes the reply's `data`, as JSON, of each shard's share."""
+    _check_size(sum(share["points"] for share in shares), sum(share["forecasts"] for share in shares))
+    return f'{{"resultType":"{kind}","result":{_array([one for share in shares for one in share["results"]])}}}'
+
+
+def merged_series(shares: Sequence[list[str]], limit: int) -> str:
+    distinct = list(dict.fromkeys(chain(*shares)))
+    _check_series(len(distinct), limit)
+    return _array(distinct[: limit or None])
+
+
+def merged_words(shares: Sequence[list[str]], limit: int) -> str:
+    return json.dumps(sorted(set(chain(*shares)))[: limit or None])
 
 
 def parse_time(text: str, parameter: str) -> int:
@@ -102,22 +120,31 @@ def _find_each(latest: Latest, selectors: Sequence[str]) -> list[Found]:
     return [find(latest, _selector(text)) for text in selectors or [_EVERYTHING]]
 
 
-async def _evaluate(call: EngineCall, query: str, times: NDArray[np.int64], now: int, kind: str) -> str:
+def _check_series(count: int, limit: int) -> None:
+    if count > MOST_SERIES and not 0 < limit <= MOST_SERIES:
+        raise InputError(f"more than {MOST_SERIES} series match: narrow the selector, or give a `limit`")
+
+
+def _check_size(points: int, forecasts: int) -> None:
+    if points > MOST_POINTS:
+        raise InputError(f"that is {points} points, and the limit is {MOST_POINTS}: narrow the selector or the range")
+    if forecasts > MOST_FORECASTS:
+        raise InputError(f"that is the forecasts of {forecasts} series, and the limit is {MOST_FORECASTS}")
+
+
+async def evaluate(call: EngineCall, query: str, times: NDArray[np.int64], now: int, kind: str) -> Evaluation:
     selector, latest = _selector(query), await call(Latest.of)
     found = await asyncio.to_thread(find, latest, selector)
     rows = latest.rows[found.places]
     if not len(rows):
-        return json.dumps({"resultType": kind, "result": []})
+        return Evaluation(results=[], points=0, forecasts=0)
     times = times[(times >= rows["time"].min() // MILLISECOND * MILLISECOND) & (times <= now + FURTHEST)]
-    if (points := len(found.families) * len(rows) * len(times)) > MOST_POINTS:
-        raise InputError(f"that is {points} points, and the limit is {MOST_POINTS}: narrow the selector or the range")
-    sampled_at = rows["time"][:, None]
-    if len(times) and _FUTURE_FIELDS.keys() & found.families:
-        if len(rows) > MOST_FORECASTS:
-            raise InputError(f"that is the forecasts of {len(rows)} series, and the limit is {MOST_FORECASTS}")
+    points, sampled_at = len(found.families) * len(rows) * len(times), rows["time"][:, None]
+    _check_size(points, forecasts := len(rows) if len(times) and _FUTURE_FIELDS.keys() & found.families else 0)
+    if forecasts:
         bands = await forecast(call, latest, rows["id"], np.maximum(times, sampled_at + 1))
 
-    def reply() -> str:
+    def share() -> Evaluation:
         results: list[str] = []
         for family in found.families if len(times) else ():
             values = np.full((len(rows), len(times)), np.nan)
@@ -128,9 +155,9 @@ async def _evaluate(call: EngineCall, query: str, times: NDArray[np.int64], now:
                 values = np.where(held, rows[family][:, None], values)
             for labels, its_values in zip(found.labels, values, strict=True):
                 results += _result({NAME: PREFIX + family, **labels}, times, its_values, kind)
-        return f'{{"resultType":"{kind}","result":{_array(results)}}}'
+        return Evaluation(results=results, points=points, forecasts=forecasts)
 
-    return await asyncio.to_thread(reply)
+    return await asyncio.to_thread(share)
 
 
 def _result(labels: dict[str, str], times: NDArray[np.int64], values: NDArray[Any], kind: str) -> list[str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, TypedDict, cast
 
 from tidegauge.errors import InputError
+from tidegauge.store.database import connect
 
 FILE_NAME = "feedback.sqlite"
 
@@ -36,11 +37,10 @@ CREATE INDEX IF NOT EXISTS unfinished_marks ON marks (alert) WHERE endsAt IS NUL
 class Feedback:
     """Any thread may use it. A change is on disk when its method returns, or else that raises `sqlite3.Error`."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, exclusive: bool = False) -> None:
         self._lock = threading.Lock()
         try:
-            path.touch(0o600)
-            self._database = sqlite3.connect(path, check_same_thread=False)
+            self._database = connect(path, exclusive)
             self._database.executescript(_SCHEMA)
         except (sqlite3.Error, OSError) as error:
             raise InputError(f"cannot open {path} ({error}): restore it from a backup, or move it away") from None

@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tidegauge.errors import InputError
+from tidegauge.store.database import connect
 
+FILE_NAME = "alerts.sqlite"
 FORMAT = 1
 NOTIFIED_KEPT = 100_000  # so that recovery can tell which of the events that it repeats were sent before
 
@@ -58,15 +60,14 @@ class Delivery(NamedTuple):
 class Outbox:
     """Any thread may use it. Its methods raise `sqlite3.Error` when the disk fails them."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, exclusive: bool = False) -> None:
         self._lock = threading.Lock()
         try:
-            path.touch(0o600)
-            self._database = database = sqlite3.connect(path, check_same_thread=False)
+            self._database = database = connect(path, exclusive)
             if (found := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
                 raise InputError(f"{path} has format {found}, and this tidegauge reads only {FORMAT}: upgrade it")
-            # A commit then outlives the process at once, and a power cut after `sync`. The log covers the difference.
-            database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+            if not exclusive:  # a commit outlives the process at once, and a power cut after `sync` or by the log
+                database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
             database.execute(f"PRAGMA journal_size_limit = {4 * 2**20}")
             if not found:
                 database.executescript(_SCHEMA)

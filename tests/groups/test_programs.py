@@ -16,7 +16,8 @@ from tests.daemon_process import COMMAND, DaemonProcess, wait_until
 from tests.engine.driving import config
 from tests.groups.scenes import fired, grouped, records, related
 from tests.sinks.webhook import Webhook
-from tidegauge.sinks.catch_up import CatchUp
+from tidegauge.incidents.view import EngineView
+from tidegauge.sinks.catch_up import CatchUp, Fetches
 
 EXAMPLES = re.findall(r"```yaml\n(.*?)```", (Path(__file__).parents[2] / "docs/groups.md").read_text(), re.DOTALL)
 
@@ -80,12 +81,12 @@ def test_the_manuals_examples_are_valid():
 
 
 def test_an_alert_on_old_samples_waits_while_any_member_is_fetched():
-    run, catch_up = grouped(), CatchUp()
+    run, catch_up = grouped(), CatchUp(fetches := Fetches())
     run.send(records(table().to_numpy())).tick(60_600)
     catch_up.hold("id", fired(run)[0])
-    with catch_up.fetching("m3"):
-        assert not catch_up.release(run.engine, 0) and not catch_up.release(run.engine, 100)
-    assert catch_up.release(run.engine, 200) == ["id"]
+    with fetches.fetching("m3"):
+        assert not catch_up.release(EngineView(run.engine), 0) and not catch_up.release(EngineView(run.engine), 100)
+    assert catch_up.release(EngineView(run.engine), 200) == ["id"]
 
 
 def test_a_killed_daemon_pages_once_with_the_score_of_a_replay(tmp_path):

@@ -9,6 +9,7 @@ from tidegauge.engine.engine import Engine
 from tidegauge.engine.results import Alert
 from tidegauge.engine.vocabulary import Outcome, Reason
 from tidegauge.incidents.incident import Incident
+from tidegauge.incidents.view import EngineView
 from tidegauge.series import Series
 from tidegauge.sinks import conversations
 from tidegauge.sinks.notifier import Notifier
@@ -34,7 +35,7 @@ class Desk:
         settings = Settings(notify=True, severity=severity)
         alerts = {n: Alert(Series.of("x", {"n": str(n)}), settings, 1, Reason.SPIKE) for n in [*fire, *resolve]}
         ended = [replace(alerts[n], ended_at=2, outcome=Outcome.RECOVERED) for n in resolve]
-        self.notifier.handle(self.engine, [alerts[n] for n in fire] + ended)
+        self.notifier.handle(EngineView(self.engine), [alerts[n] for n in fire] + ended)
         self.messages = [delivery.message for delivery in self.outbox.pending("hook", [], 1000)]
         new, self.read = self.messages[self.read :], len(self.messages)
         return [(numbers(message, "firing"), numbers(message, "resolved")) for message in new]

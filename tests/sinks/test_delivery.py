@@ -10,7 +10,7 @@ from tests.service.in_process import running
 from tests.sinks.feeding import CALM, ONLY_OUTAGES, OUTAGE, feed, orders, recover
 from tests.sinks.webhook import Webhook
 from tidegauge.config import Config
-from tidegauge.service.alerting import alerting_of
+from tidegauge.service.desk import Desk
 from tidegauge.sinks import courier
 from tidegauge.times import SECOND, WEEK
 
@@ -139,7 +139,7 @@ def test_the_outbox_and_the_history_are_bounded(hook, monkeypatch):
     with running(sending_to(hook, max_pending=20, history=5, major_incidents=False)) as daemon:
         fail_one_by_one(daemon, fleet)
         recover(daemon, forwarded, feed(daemon, forwarded, OUTAGE))
-        daemon.run(alerting_of(daemon.daemon).prune())
+        daemon.run(daemon.daemon.parts[Desk].alerting.prune())
         assert daemon.metric("tidegauge_notifications_pending") == 20
         assert daemon.metric("tidegauge_notifications_total", result="overflowed") == 10
         assert daemon.get("/api/v1/alerts?state=resolved").json()["total"] == 5

@@ -7,6 +7,8 @@ import pytest
 from tests.engine.driving import STALE, Run, at, every, noise
 from tests.sinks.feeding import ONLY_OUTAGES
 from tidegauge.engine.stream import Accept, Forget
+from tidegauge.incidents.view import EngineView
+from tidegauge.sinks.catch_up import Fetches
 from tidegauge.sinks.notifier import Notifier
 from tidegauge.store.outbox import Outbox
 
@@ -24,12 +26,12 @@ class Notified(Run):
 
     def reopen(self):
         self.outbox = Outbox(self.path)
-        self.notifier = Notifier(self.outbox, lambda: "http://example.org", lambda: None)
+        self.notifier = Notifier(self.outbox, lambda: "http://example.org", lambda: None, fetches=Fetches())
         self.notifier.set_receivers(["hook"], 0)
 
     def apply(self, entry):
         results = super().apply(entry)
-        self.notifier.handle(self.engine, results.alerts, repeated=self.repeated)
+        self.notifier.handle(EngineView(self.engine), results.alerts, repeated=self.repeated)
         return results
 
     def values_from(self, first, values, name="orders"):
@@ -37,7 +39,7 @@ class Notified(Run):
 
     def wait(self, *seconds):
         for second in seconds:
-            self.notifier.release(self.engine, second)
+            self.notifier.release(EngineView(self.engine), second)
         return self
 
     @property
@@ -124,7 +126,7 @@ def test_a_held_alert_notifies_when_its_series_reaches_the_present(tmp_path):
 
 def test_a_backfill_may_pause_and_a_series_that_died_in_it_pages_nobody(tmp_path):
     run = Notified(tmp_path, now=100 * END)
-    with run.notifier.catch_up.fetching("orders"):
+    with run.notifier.catch_up.fetches.fetching("orders"):
         run.values_from(0, [*CALM, 3, STALE], 'orders{pod="dead"}').values_from(0, [*CALM, 3], 'orders{pod="alive"}')
         assert run.wait(0, 60, 120).statuses == []
     assert [alert["labels"]["pod"] for alert in run.wait(180, 240).queued] == ["alive"]
@@ -140,21 +142,21 @@ def test_recovery_repeats_nothing_and_loses_nothing(tmp_path, crash_after):
     again.repeated = True
     for start, values in steps:
         again.values_from(start, values)
-    again.notifier.reconcile(again.engine)
+    again.notifier.reconcile(EngineView(again.engine))
     assert again.wait(0, 100).statuses == ["firing", "resolved", "firing"]
 
 
 def test_a_held_alert_survives_a_restart(tmp_path):
     run = Notified(tmp_path, now=100 * END).values_from(0, [*CALM, 3])
     run.restart().reopen()
-    run.notifier.reconcile(run.engine)
+    run.notifier.reconcile(EngineView(run.engine))
     assert run.wait(0, 10).statuses == ["firing"]
 
 
 def test_an_alert_that_the_engine_has_lost_is_resolved(tmp_path):
     Notified(tmp_path).values_from(0, [*CALM, 3])
     run = Notified(tmp_path)
-    run.notifier.reconcile(run.engine)
+    run.notifier.reconcile(EngineView(run.engine))
     assert run.statuses == ["firing", "resolved"]
 
 

@@ -17,7 +17,7 @@ from tests.sources.wire import samples
 from tidegauge.config.queries import Query
 from tidegauge.engine.records import STALE_BITS
 from tidegauge.errors import InputError
-from tidegauge.service.alerting import alerting_of
+from tidegauge.service.catching_up import fetches_of
 from tidegauge.service.features import queries
 from tidegauge.service.journal import wall_clock
 from tidegauge.sources import promql
@@ -176,9 +176,9 @@ def test_a_backfill_holds_its_alerts_through_a_failure(server, monkeypatch):
     monkeypatch.setattr(queries, "_LOOK_INTERVAL", SECOND // 50)
     server.failure, keys = (502, b"Bad Gateway"), {"queries": [server.query | {"backfill": "3h"}]}
     with running(keys) as daemon:
-        fetching = alerting_of(daemon.daemon).notifier.catch_up._fetching
+        fetching = fetches_of(daemon.daemon)
         wait_until(lambda: daemon.daemon.failures.counts["query q"] > 1)
-        assert fetching["q"]
+        assert "q" in fetching
         server.failure = None
-        wait_until(lambda: not fetching["q"], 120)
+        wait_until(lambda: "q" not in fetching, 120)
         assert counted(daemon)[0] >= 360

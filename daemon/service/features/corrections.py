@@ -3,7 +3,7 @@
 import asyncio
 import json
 import logging
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from aiohttp import web
@@ -15,11 +15,14 @@ from tidegauge.engine.registry import Ids
 from tidegauge.engine.stream import Accept, Forget, Maintain
 from tidegauge.errors import InputError
 from tidegauge.series import Series
-from tidegauge.service.daemon import Daemon
+from tidegauge.service import parameters
+from tidegauge.service.asking import Answers, Arguments, Question
+from tidegauge.service.door import Door
 from tidegauge.service.journal import wall_clock
 from tidegauge.service.refusals import Refused
-from tidegauge.service.selecting import read_selector, select
-from tidegauge.times import DAY, parse_duration, rfc3339
+from tidegauge.service.selecting import rank, read_selector, select
+from tidegauge.service.shard import Shard
+from tidegauge.times import DAY, SECOND, parse_duration, rfc3339
 
 log = logging.getLogger("tidegauge")
 
@@ -28,66 +31,135 @@ LONGEST_MAINTENANCE = 366 * DAY
 MAX_WINDOWS = 1000
 
 
-def attach(daemon: Daemon) -> None:
+class _Matches(TypedDict):
+    total: int
+    listed: list[tuple[Any, str]]
+    """The first few, each after its rank."""
+
+
+def attach_door(door: Door) -> None:
+    surveying, windows = Question(door, "survey", "admin", _survey), Question(door, "windows", "read", _windows)
+    accepting, forgetting = Question(door, "accept", "admin", _accept), Question(door, "forget", "admin", _forget)
+    maintaining = Question(door, "maintain", "admin", _maintain)
+
     async def read(request: web.Request, *allowed: str) -> dict[str, Any]:
         try:
-            keys = json.loads(await daemon.read_body(request))
+            keys = json.loads(await door.read_body(request))
         except (ValueError, RecursionError):
             keys = None
         if not isinstance(keys, dict):
             raise InputError('the body must be a JSON object such as {"match": "orders"}')
         for key in sorted(keys.keys() - allowed):
             raise InputError(f"unknown key {key[:50]!r}{suggestion(key, allowed)}")
-        return keys
+        return keys | {"match": read_selector(keys.get("match")).text}
 
-    async def matching(keys: dict[str, Any]) -> list[Series]:
-        if not (series := await select(daemon, selector := read_selector(keys.get("match")))):
-            raise Refused(404, "no_series", f"no series matches {selector.text[:200]}")
-        return series
+    async def survey(request: web.Request, match: str) -> dict[str, Any]:
+        answers = await surveying.ask(request, {"match": match})
+        answers.require_all("nothing was changed")
+        return _merged(answers)
+
+    async def correct(question: Question[_Matches], request: web.Request, arguments: Arguments) -> dict[str, Any]:
+        if door.partitions > 1:  # no shard may begin what another would refuse, or miss
+            total = (await survey(request, arguments["match"]))["total"]
+            if question is forgetting:
+                _require_consent(total, arguments)
+        answers = await question.ask(request, arguments)
+        answers.require_all("this may have been done only in part: do it again")
+        return _merged(answers)
 
     async def accept(request: web.Request) -> web.Response:
         keys = await read(request, "match")
-        found = await matching(keys)
-        series = await daemon.call(lambda engine: [one for one in found if one in engine.registry.id_of])
-        if not series:
-            raise InputError(f"{found[0]} only feeds another series: accept that one, which /api/v1/explain names")
-        await asyncio.to_thread(load_accept_kernel)
-        await daemon.submit(lambda engine: Accept(_ids(engine, series)))
-        log.info("Accepted the current level of %d series that match %r.", len(series), keys["match"])
-        return _reply(series)
+        if not (done := await correct(accepting, request, keys))["total"]:
+            for name in (await survey(request, keys["match"]))["series"]:
+                raise InputError(f"{name} only feeds another series: accept that one, which /api/v1/explain names")
+            raise _no_match(keys["match"])
+        log.info("Accepted the current level of %d series that match %r.", done["total"], keys["match"])
+        return web.json_response(done)
 
     async def forget(request: web.Request) -> web.Response:
         keys = await read(request, "match", "all")
-        series = await matching(keys)
-        if len(series) > 1 and keys.get("all") is not True:
-            raise InputError(f'{len(series)} series match: to forget them all, give "all": true, or --all')
-        await daemon.submit(lambda engine: Forget(_ids(engine, series)))
-        log.info("Forgot %d series that match %r.", len(series), keys["match"])
-        return _reply(series)
+        arguments = {"match": keys["match"]} | ({"all": "true"} if keys.get("all") is True else {})
+        if not (done := await correct(forgetting, request, arguments))["total"]:
+            raise _no_match(keys["match"])
+        log.info("Forgot %d series that match %r.", done["total"], keys["match"])
+        return web.json_response(done)
 
     async def maintain(request: web.Request) -> web.Response:
         keys = await read(request, "match", "for")
-        selector, duration = read_selector(keys.get("match")), parse_duration(str(keys.get("for", "1h")))
-        if duration > LONGEST_MAINTENANCE:
-            raise InputError("maintenance may last at most 366d")
-        if duration and await daemon.call(lambda engine: len(engine.registry.maintenance)) >= MAX_WINDOWS:
-            raise InputError(f"{MAX_WINDOWS} windows are open, which is the limit: use a selector that covers several")
-        series, now = await select(daemon, selector), wall_clock()
-        await daemon.submit(Maintain(selector.text, now, now + duration))
-        log.info("Series that match %r are in maintenance until %s.", selector.text, rfc3339(now + duration))
-        return _reply(series, until=rfc3339(now + duration))
+        window = _window(arguments := {"match": keys["match"], "for": str(keys.get("for", "1h")), "from": _now()})
+        done = await correct(maintaining, request, arguments)
+        log.info("Series that match %r are in maintenance until %s.", window.selector, rfc3339(window.end))
+        return web.json_response(done | {"until": rfc3339(window.end)})
 
-    async def windows(request: web.Request) -> web.Response:
-        current = await daemon.call(
-            lambda engine: [one for one in engine.registry.maintenance if one.end > wall_clock()]
-        )
-        listed = [{"match": one.selector, "from": rfc3339(one.start), "until": rfc3339(one.end)} for one in current]
-        return web.json_response({"maintenance": listed})
+    async def list_windows(request: web.Request) -> web.Response:
+        answers = await windows.ask(request)
+        distinct = {tuple(window.values()): window for answer in answers.given for window in answer}
+        return answers.reply({"maintenance": list(distinct.values())})
 
-    daemon.route("POST", "/api/v1/accept", accept, "admin")
-    daemon.route("POST", "/api/v1/forget", forget, "admin")
-    daemon.route("POST", "/api/v1/maintenance", maintain, "admin")
-    daemon.route("GET", "/api/v1/maintenance", windows, "read")
+    door.route("POST", "/api/v1/accept", accept, "admin")
+    door.route("POST", "/api/v1/forget", forget, "admin")
+    door.route("POST", "/api/v1/maintenance", maintain, "admin")
+    door.route("GET", "/api/v1/maintenance", list_windows, "read")
+
+
+async def _matching(shard: Shard, arguments: Arguments) -> list[Series]:
+    selector = read_selector(arguments.get("match"))
+    await shard.catch_up()
+    return await select(shard, selector)
+
+
+async def _survey(shard: Shard, arguments: Arguments) -> _Matches:
+    return _matches(shard, await _matching(shard, arguments))
+
+
+async def _accept(shard: Shard, arguments: Arguments) -> _Matches:
+    found = await _matching(shard, arguments)
+    if series := await shard.call(lambda engine: [one for one in found if one in engine.registry.id_of]):
+        await asyncio.to_thread(load_accept_kernel)
+        await shard.submit(lambda engine: Accept(_ids(engine, series)))
+    return _matches(shard, series)
+
+
+async def _forget(shard: Shard, arguments: Arguments) -> _Matches:
+    matches = _matches(shard, series := await _matching(shard, arguments))
+    _require_consent(len(series), arguments)
+    if series:
+        await shard.submit(lambda engine: Forget(_ids(engine, series)))
+    return matches
+
+
+async def _maintain(shard: Shard, arguments: Arguments) -> _Matches:
+    window = _window(arguments)
+    if window.end > window.start and await shard.call(lambda engine: len(engine.registry.maintenance)) >= MAX_WINDOWS:
+        raise InputError(f"{MAX_WINDOWS} windows are open, which is the limit: use a selector that covers several")
+    matches = await _survey(shard, arguments)
+    await shard.submit(window)
+    return matches
+
+
+async def _windows(shard: Shard, arguments: Arguments) -> list[dict[str, str]]:
+    current = await shard.call(lambda engine: [one for one in engine.registry.maintenance if one.end > wall_clock()])
+    return [{"match": one.selector, "from": rfc3339(one.start), "until": rfc3339(one.end)} for one in current]
+
+
+def _now() -> str:
+    return str(wall_clock() / SECOND)
+
+
+def _window(arguments: Arguments) -> Maintain:
+    start, duration = parameters.instant(arguments, "from") or 0, parse_duration(arguments.get("for", ""))
+    if duration > LONGEST_MAINTENANCE:
+        raise InputError("maintenance may last at most 366d")
+    return Maintain(read_selector(arguments.get("match")).text, start, start + duration)
+
+
+def _require_consent(total: int, arguments: Arguments) -> None:
+    if total > 1 and "all" not in arguments:
+        raise InputError(f'{total} series match: to forget them all, give "all": true, or --all')
+
+
+def _no_match(selector: str) -> Refused:
+    return Refused(404, "no_series", f"no series matches {selector[:200]}")
 
 
 def _ids(engine: Engine, series: list[Series]) -> Ids:
@@ -95,5 +167,10 @@ def _ids(engine: Engine, series: list[Series]) -> Ids:
     return np.array([ids[one] for one in series for ids in tables if one in ids], np.int32)
 
 
-def _reply(series: list[Series], **more: str) -> web.Response:
-    return web.json_response({"total": len(series), "series": [str(one) for one in series[:LISTED]], **more})
+def _matches(shard: Shard, series: list[Series]) -> _Matches:
+    return _Matches(total=len(series), listed=[(rank(shard, one), str(one)) for one in series[:LISTED]])
+
+
+def _merged(answers: Answers[_Matches]) -> dict[str, Any]:
+    listed = sorted((one for answer in answers.given for one in answer["listed"]), key=lambda one: one[0])
+    return {"total": sum(answer["total"] for answer in answers.given), "series": [text for _, text in listed[:LISTED]]}

@@ -2,33 +2,53 @@
 
 import asyncio
 from functools import partial
+from typing import Any, TypedDict
 
 from aiohttp import web
 
 from tidegauge.engine.engine import Engine
 from tidegauge.engine.report_card import Card, report_card, unknown_card
-from tidegauge.errors import InputError
 from tidegauge.series import Series
-from tidegauge.service.daemon import Daemon
+from tidegauge.service.asking import Arguments, Question
+from tidegauge.service.door import Door
 from tidegauge.service.features.browsing import load_card_kernels
-from tidegauge.service.selecting import read_selector, select
+from tidegauge.service.listing import count_parameter
+from tidegauge.service.selecting import rank, read_selector, select
+from tidegauge.service.shard import Shard
 
 LISTED, MOST_LISTED = 10, 1000
 
 
-def attach(daemon: Daemon) -> None:
-    async def explain(request: web.Request) -> web.Response:
-        selector, limit = read_selector(request.query.get("match")), request.query.get("limit", str(LISTED))
-        if not (limit.isdecimal() and len(limit) < 10 and int(limit) <= MOST_LISTED):
-            raise InputError(f"limit is {limit[:50]!r}, and must be a whole number up to {MOST_LISTED}")
-        series = await select(daemon, selector)
-        # The source of a series that is not there is unknown, so take one that the profile applies to.
-        shown = series[: int(limit)] if series else list(filter(None, [selector.exact_series("remote_write")]))
-        await asyncio.to_thread(load_card_kernels)
-        cards = [await daemon.call(partial(_card, series=one)) for one in shown]
-        return web.json_response({"series": cards, "total": len(series)})
+class _Cards(TypedDict):
+    cards: list[tuple[Any, Card]]
+    """Each after its rank."""
+    total: int
 
-    daemon.route("GET", "/api/v1/explain", explain, "read")
+
+def attach_door(door: Door) -> None:
+    question = Question(door, "explain", "read", _cards)
+
+    async def explain(request: web.Request) -> web.Response:
+        limit, answers = count_parameter(request.query, "limit", LISTED, MOST_LISTED), await question.ask(request)
+        if total := sum(answer["total"] for answer in answers.given):
+            ranked = [one for answer in answers.given if answer["total"] for one in answer["cards"]]
+            ranked = sorted(ranked, key=lambda one: one[0])[:limit]
+        else:
+            answers.require_all("no series can be found")
+            ranked = answers.given[0]["cards"]
+        return answers.reply({"series": [card for _, card in ranked], "total": total})
+
+    door.route("GET", "/api/v1/explain", explain, "read")
+
+
+async def _cards(shard: Shard, query: Arguments) -> _Cards:
+    selector, limit = read_selector(query.get("match")), count_parameter(query, "limit", LISTED, MOST_LISTED)
+    series = await select(shard, selector)
+    # The source of a series that is not there is unknown, so take one that the profile applies to.
+    shown = series[:limit] if series else list(filter(None, [selector.exact_series("remote_write")]))
+    await asyncio.to_thread(load_card_kernels)
+    cards = [(rank(shard, one), await shard.call(partial(_card, series=one))) for one in shown]
+    return _Cards(cards=cards, total=len(series))
 
 
 def _card(engine: Engine, series: Series) -> Card:

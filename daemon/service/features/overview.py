@@ -1,7 +1,7 @@
 """`GET /api/v1/overview`: the fleet and the ingest in a few figures."""
 
 from collections import Counter, deque
-from itertools import pairwise
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,60 +9,130 @@ from aiohttp import web
 
 import tidegauge
 from tidegauge.engine.engine import Engine
-from tidegauge.service.alerting import alerting_of
-from tidegauge.service.daemon import Daemon
+from tidegauge.service.asking import Answers, Arguments, Question, peers_of
+from tidegauge.service.desk import Desk, desk_of
+from tidegauge.service.door import Door
 from tidegauge.service.journal import wall_clock
+from tidegauge.service.shard import Shard
 from tidegauge.sinks.latest import Latest
 from tidegauge.times import MILLISECOND, MINUTE, SECOND
 
 READING_INTERVAL, READINGS_FOR = 5 * SECOND, 15 * MINUTE
+_READINGS = ("judged_per_second", "dropped_per_second", "alerts_firing")
+
+Figures = dict[str, Any]
 
 
-def attach(daemon: Daemon) -> None:
-    readings: deque[tuple[int, int, int, int]] = deque(maxlen=READINGS_FOR // READING_INTERVAL + 1)
+class _Meter:
+    """One process's recent rates. A shard counts from its second reading, as it comes with the totals of its past."""
 
-    def dropped() -> Counter[str]:
-        counts = Counter(dict(daemon.dropped))
-        counts.update(daemon.journal.engine.refused, engine_error=daemon.journal.failed_samples)
-        return +counts
+    def __init__(self, door: Door) -> None:
+        self.readings: deque[tuple[int, float, float, int]] = deque(maxlen=READINGS_FOR // READING_INTERVAL)
+        self._door, self._read_at = door, 0
+        self._totals: dict[Shard | None, tuple[int, int]] = {}
 
-    async def take_reading() -> None:
-        firing = alerting_of(daemon).notifier.firing
-        readings.append((wall_clock(), daemon.journal.engine.judged, dropped().total(), firing))
+    async def read(self) -> None:
+        door, now, before = self._door, wall_clock(), self._totals
+        self._totals = {one: (one.journal.engine.judged, _dropped(one).total()) for one in door.shards.values()}
+        self._totals[None] = 0, door.dropped.total()
+        if before:
+            growth = sum(np.subtract(self._totals[key], before[key]) for key in self._totals.keys() & before.keys())
+            judged, dropped = np.multiply(growth, SECOND / max(now - self._read_at, 1)).round(2).tolist()
+            self.readings.append((now // MILLISECOND, judged, dropped, _firing(door.parts.get(Desk)) or 0))
+        self._read_at = now
+
+
+def attach_door(door: Door) -> None:
+    question, door.parts[_Meter] = Question(door, "overview", "read", _of_shard), _Meter(door)
 
     async def overview(request: web.Request) -> web.Response:
-        fleet, spans = await daemon.call(_fleet), list(pairwise(readings))
-        return web.json_response(
-            {
-                "version": tidegauge.__version__,
-                "time": wall_clock() // MILLISECOND,
-                "timezone": daemon.config.timezone,
-                "needs_tokens": daemon.http.access.needs_tokens,
-                "series": fleet | {"limit": daemon.config.limits.max_series},
-                "alerts_firing": alerting_of(daemon).notifier.firing,
-                "ingest": {
-                    "judged": daemon.journal.engine.judged,
-                    "dropped": dropped(),
-                    "queued": daemon.queued_samples,
-                    "requests_refused": dict(daemon.http.refused),
-                    "errors": dict(daemon.failures.counts),
-                    "log_error": daemon.journal.write_error,
-                    "config_refused": not daemon.reloaded_well,
-                },
-                "recent": {
-                    "time": [now[0] // MILLISECOND for _, now in spans],
-                    "judged_per_second": [_rate(before, now, 1) for before, now in spans],
-                    "dropped_per_second": [_rate(before, now, 2) for before, now in spans],
-                    "alerts_firing": [now[3] for _, now in spans],
-                },
-            }
-        )
+        answers = await question.ask(request)
+        nodes = {node["name"]: node for node in [*(shard["node"] for shard in answers.given), await _of_node(door)]}
+        return answers.reply(_merged(door, answers, list(nodes.values())))
 
-    daemon.every(READING_INTERVAL, take_reading, "overview_reading", at_once=True)
-    daemon.route("GET", "/api/v1/overview", overview, "read")
+    door.every(READING_INTERVAL, door.parts[_Meter].read, "overview_reading", at_once=True)
+    door.route("GET", "/api/v1/overview", overview, "read")
 
 
-def _fleet(engine: Engine) -> dict[str, Any]:
+async def _of_shard(shard: Shard, arguments: Arguments) -> Figures:
+    return {
+        "series": await shard.call(_fleet),
+        "judged": shard.journal.engine.judged,
+        "dropped": _dropped(shard),
+        "errors": {} if shard.failures is shard.door.failures else dict(shard.failures.counts),
+        "node": await _of_node(shard.door),
+    }
+
+
+async def _of_node(door: Door) -> Figures:
+    return {
+        "name": peers_of(door).node,
+        "firing": _firing(await desk_of(door)),
+        "dropped": dict(door.dropped),
+        "queued": door.queued_samples,
+        "requests_refused": dict(door.http.refused),
+        "errors": dict(door.failures.counts),
+        "log_error": door.write_error,
+        "config_refused": not door.reloaded_well,
+        "readings": list(door.parts[_Meter].readings),
+    }
+
+
+def _merged(door: Door, answers: Answers[Figures], nodes: list[Figures]) -> Figures:
+    shards = answers.given
+    merged = {
+        "version": tidegauge.__version__,
+        "time": wall_clock() // MILLISECOND,
+        "timezone": door.config.timezone,
+        "needs_tokens": door.http.access.needs_tokens,
+        "series": {**_total(shard["series"] for shard in shards)} | {"limit": door.config.limits.max_series},
+        "alerts_firing": next((node["firing"] for node in nodes if node["firing"] is not None), None),
+        "ingest": {
+            "judged": sum(shard["judged"] for shard in shards),
+            "dropped": +_total(one["dropped"] for one in shards + nodes),
+            "queued": sum(node["queued"] for node in nodes),
+            "requests_refused": _total(node["requests_refused"] for node in nodes),
+            "errors": _total(one["errors"] for one in shards + nodes),
+            "log_error": next(filter(None, (node["log_error"] for node in nodes)), None),
+            "config_refused": any(node["config_refused"] for node in nodes),
+        },
+        "recent": _recent([node["readings"] for node in nodes]),
+    }
+    if peers_of(door).node:
+        owned: dict[str, list[int]] = {name: [] for name in sorted(node["name"] for node in nodes)}
+        for number, shard in answers.by_shard.items():
+            owned[shard["node"]["name"]].append(number)
+        merged["cluster"] = {"partitions": door.partitions, "nodes": owned}
+    return merged
+
+
+def _recent(nodes: list[list[Any]]) -> Figures:
+    """Each node reads at its own moments. All are taken at those of the one that has read for longest."""
+    tables = [np.array(readings, np.float64) for readings in nodes if readings]
+    times = max(tables, key=len, default=np.zeros((0, 1)))[:, 0]
+    recent = {"time": times.astype(np.int64).tolist()}
+    for column, name in enumerate(_READINGS, 1):
+        total = sum((np.interp(times, table[:, 0], table[:, column], left=0) for table in tables), times * 0)
+        recent[name] = (total.round().astype(np.int64) if name == "alerts_firing" else total.round(2)).tolist()
+    return recent
+
+
+def _total(counts: Iterable[Mapping[str, int]]) -> Any:
+    total: Counter[str] = Counter()
+    for some in counts:
+        total.update(some)
+    return total
+
+
+def _firing(desk: Desk | None) -> int | None:
+    return desk.alerting.notifier.firing if desk else None
+
+
+def _dropped(shard: Shard) -> Counter[str]:
+    return Counter(shard.journal.engine.refused | {"engine_error": shard.journal.failed_samples})
+
+
+def _fleet(engine: Engine) -> dict[str, int]:
     rows = Latest.of(engine).rows
     scores = rows["score"][rows["id"] < len(engine.registry.preparation)]  # the higher ids are those of groups
     return {
@@ -71,7 +141,3 @@ def _fleet(engine: Engine) -> dict[str, Any]:
         "scored": int(np.count_nonzero(~np.isnan(scores))),
         "anomalous": int(np.count_nonzero(scores > 1)),
     }
-
-
-def _rate(before: tuple[int, ...], now: tuple[int, ...], column: int) -> float:
-    return round((now[column] - before[column]) * SECOND / max(now[0] - before[0], 1), 2)

@@ -10,7 +10,7 @@ from pathlib import Path
 from aiohttp import web
 
 import tidegauge
-from tidegauge.service.daemon import Daemon
+from tidegauge.service.door import Door
 
 VIEWS = ("/", "/series", "/incident")
 _PACKAGE = Path(tidegauge.__file__).parent
@@ -26,7 +26,7 @@ HEADERS = {
 }
 
 
-def attach(daemon: Daemon) -> None:
+def attach_door(door: Door) -> None:
     async def view(request: web.Request) -> web.Response:
         return await _serve(request, "index.html")
 
@@ -34,8 +34,8 @@ def attach(daemon: Daemon) -> None:
         return await _serve(request, request.match_info["name"])
 
     for path in VIEWS:
-        daemon.route("GET", path, view, "read")
-    daemon.route("GET", "/static/{name}", asset, "read")
+        door.route("GET", path, view, "read")
+    door.route("GET", "/static/{name}", asset, "read")
 
 
 async def _serve(request: web.Request, name: str) -> web.Response:

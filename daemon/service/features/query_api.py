@@ -2,16 +2,25 @@
 
 import asyncio
 import json
+from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import Any, NamedTuple
 from urllib.parse import parse_qs
 
+import numpy as np
 from aiohttp import web
+from numpy.typing import NDArray
 
 from tidegauge.errors import InputError
-from tidegauge.service.daemon import Daemon
+from tidegauge.service.asking import Arguments, Question, partiality
+from tidegauge.service.door import Door
 from tidegauge.service.journal import wall_clock
+from tidegauge.service.parameters import instant
+from tidegauge.service.refusals import Refused
+from tidegauge.service.shard import Shard
 from tidegauge.sinks.families import BAND_FIELDS, FAMILIES, HELP, PREFIX
 from tidegauge.sinks.latest import Latest
+from tidegauge.times import SECOND
 
 QUERIES_AT_ONCE = 2
 MOST_PARAMETERS = 100
@@ -24,53 +33,84 @@ _FIXED_REPLIES = {
 }
 
 
-def attach(daemon: Daemon) -> None:
-    slots = asyncio.Semaphore(QUERIES_AT_ONCE)
+class _Plan(NamedTuple):
+    """How to answer a request: what each shard does, and how their shares become the reply's `data`."""
+
+    share: Callable[[Shard], Awaitable[Any]]
+    merge: Callable[[list[Any]], str]
+
+
+def attach_door(door: Door) -> None:
+    slots, question = asyncio.Semaphore(QUERIES_AT_ONCE), Question(door, "prometheus", "read", _share)
 
     async def serve(request: web.Request) -> web.Response:
-        form = (await daemon.read_body(request)).decode(errors="replace") if request.method == "POST" else ""
-        try:
-            parameters = parse_qs(f"{form}&{request.rel_url.raw_query_string}", max_num_fields=MOST_PARAMETERS)
-        except ValueError:
-            raise InputError(f"there are more than {MOST_PARAMETERS} parameters") from None
-        async with slots:
-            data = await _answer(daemon, request.match_info["path"], parameters)
-        if data is None:
-            return _error(request, 404, "this API has only query, query_range, series, labels and label values")
-        return web.json_response(text=f'{{"status":"success","data":{data}}}')
+        form = (await door.read_body(request)).decode(errors="replace") if request.method == "POST" else ""
+        form, now = f"{form}&{request.rel_url.raw_query_string}", str(wall_clock() / SECOND)
+        plan = _plan(arguments := {"path": request.match_info["path"], "form": form, "now": now})
+        if isinstance(plan, str):
+            data, missing = plan, []
+        else:
+            async with slots:
+                answers = await question.ask(request, arguments)
+                data, missing = await asyncio.to_thread(plan.merge, answers.given), answers.missing
+        head = json.dumps({"status": "success"} | partiality(missing), separators=(",", ":"))
+        return web.json_response(text=f'{head[:-1]},"data":{data}}}')
 
     for method in ("GET", "POST"):
-        daemon.route(method, "/prometheus/api/v1/{path:.+}", serve, "read", _error)
+        door.route(method, "/prometheus/api/v1/{path:.+}", serve, "read", _error)
 
 
-async def _answer(daemon: Daemon, path: str, parameters: dict[str, list[str]]) -> str | None:
+async def _share(shard: Shard, arguments: Arguments) -> Any:
+    return None if isinstance(plan := _plan(arguments), str) else await plan.share(shard)
+
+
+def _plan(arguments: Arguments) -> _Plan | str:
+    """Or the `data` itself, if that needs no shard."""
     from tidegauge.sinks import query_api as api  # an idle daemon need not load Arrow
+
+    path, now = arguments.get("path", ""), instant(arguments, "now") or 0
+    try:
+        parameters = parse_qs(arguments.get("form", ""), max_num_fields=MOST_PARAMETERS)
+    except ValueError:
+        raise InputError(f"there are more than {MOST_PARAMETERS} parameters") from None
 
     def given(name: str) -> str:
         if name not in parameters:
             raise InputError(f"the parameter `{name}` is missing")
         return parameters[name][0]
 
-    now = wall_clock()
+    def evaluation(query: str, times: NDArray[np.int64], kind: str) -> _Plan:
+        merge = partial(api.merged_evaluations, kind=kind)
+        return _Plan(lambda shard: api.evaluate(shard.call, query, times, now, kind), merge)
+
+    def listing(find: Callable[[Latest, list[str], int], list[str]], merge: Callable[[list[Any], int], str]) -> _Plan:
+        limit = parameters.get("limit", ["0"])[0]
+        if not limit.isdecimal() or len(limit) > 12:
+            raise InputError(f"`limit` is {limit[:50]!r}, and must be a whole number")
+
+        async def share(shard: Shard) -> list[str]:
+            return await asyncio.to_thread(find, await shard.call(Latest.of), parameters.get("match[]", []), int(limit))
+
+        return _Plan(share, lambda shares: merge(shares, int(limit)))
+
     match path.split("/"):
         case ["query"]:
             time = api.parse_time(given("time"), "time") if "time" in parameters else now
-            return await api.instant_query(daemon.call, given("query"), time, now)
+            if given("query").replace(" ", "") == "1+1":  # Grafana's test of a data source
+                return json.dumps({"resultType": "scalar", "result": [time / SECOND, "2"]})
+            return evaluation(given("query"), np.array([time]), "vector")
         case ["query_range"]:
             start, end = api.parse_time(given("start"), "start"), api.parse_time(given("end"), "end")
-            return await api.range_query(daemon.call, given("query"), start, end, api.parse_step(given("step")), now)
+            return evaluation(given("query"), api.range_times(start, end, api.parse_step(given("step"))), "matrix")
         case ["series"] if given("match[]"):
-            listing = partial(api.series)
+            return listing(api.series, api.merged_series)
         case ["labels"]:
-            listing = partial(api.label_names)
+            return listing(api.label_names, api.merged_words)
         case ["label", name, "values"]:
-            listing = partial(api.label_values, name=name)
-        case _:
-            return json.dumps(_FIXED_REPLIES[path]) if path in _FIXED_REPLIES else None
-    limit = parameters.get("limit", ["0"])[0]
-    if not limit.isdecimal() or len(limit) > 12:
-        raise InputError(f"`limit` is {limit[:50]!r}, and must be a whole number")
-    return await asyncio.to_thread(listing, await daemon.call(Latest.of), parameters.get("match[]", []), int(limit))
+            return listing(partial(api.label_values, name=name), api.merged_words)
+    if path not in _FIXED_REPLIES:
+        raise Refused(404, "not_found", "this API has only query, query_range, series, labels and label values")
+    return json.dumps(_FIXED_REPLIES[path])
 
 
 def _error(request: web.Request, status: int, message: str) -> web.Response:

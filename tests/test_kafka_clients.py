@@ -34,8 +34,13 @@ def test_a_setting_that_durability_rests_on_cannot_be_changed(kafka):
 
 def test_a_bad_setting_is_named_without_its_secret(kafka, monkeypatch):
     monkeypatch.setenv("HIDDEN", "hunter2")
-    with pytest.raises(InputError, match=r'"<secret>" for configuration property "security\.protocol"'):
-        kafka_clients.admin(kafka({"security.protocol": {"env": "HIDDEN"}}))
+    with pytest.raises(ValidationError, match=r"does not take this value for security\.protocol") as raised:
+        kafka({"security.protocol": {"env": "HIDDEN"}})
+    assert "hunter2" not in str(raised.value)
+    with pytest.raises(ValidationError, match=r"has no setting sasl\.user"):
+        kafka({"sasl.user": "me"})
+    with pytest.raises(InputError, match="mechanism: <secret>"):
+        kafka_clients.admin(kafka({"security.protocol": "sasl_plaintext", "sasl.mechanism": {"env": "HIDDEN"}}))
     section = kafka({"sasl.password": {"env": "HIDDEN"}})
     assert "hunter2" not in repr(section) + section.model_dump_json()
 

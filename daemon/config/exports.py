@@ -6,6 +6,7 @@ from pydantic import Field
 
 from tidegauge.config.endpoint import Endpoint
 from tidegauge.config.fields import Duration, Section, SeriesSelector
+from tidegauge.config.kafka import Kafka, Topic
 from tidegauge.times import MINUTE, SECOND
 
 Family = Literal["value", "expected", "lower", "upper", "score", "alert", "forecast", "time_to_limit"]
@@ -31,6 +32,17 @@ class RemoteWrite(Export, Endpoint):
     """How often they are sent."""
 
 
+class KafkaExport(Kafka):
+    """A topic that is written a JSON message for each sample judged. It needs the `kafka` extra."""
+
+    topic: Topic
+    """Its name."""
+    series: Literal["all", "notifying", "none"] = "all"
+    """`notifying` is the series that notify, and the samples of any other while it is firing."""
+    match: tuple[SeriesSelector, ...] = ()
+    """Series that match one of these are written too, whatever `series` says."""
+
+
 class Exports(Section):
     """How results leave the daemon."""
 
@@ -38,3 +50,5 @@ class Exports(Section):
     """What `/metrics` has, besides the daemon's own metrics."""
     remote_write: tuple[RemoteWrite, ...] = ()
     """For fleets too large to scrape."""
+    kafka: tuple[KafkaExport, ...] = ()
+    """Every result, as a stream."""

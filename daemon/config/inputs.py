@@ -5,9 +5,10 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
-from tidegauge.config.fields import Section
+from tidegauge.config.fields import Section, Several
+from tidegauge.config.kafka import Kafka, Topic
 from tidegauge.config.server import split_address
 
 
@@ -30,6 +31,34 @@ class Graphite(Section):
         return self
 
 
+class MessageFields(Section):
+    """Where messages of another shape than records have each part. `order.total` is a key within a key."""
+
+    metric: str = Field(min_length=1)
+    """The name of the series. With `values`, each one's series is named `<metric>_<key>`."""
+    values: Several[str] = Field(default=(), max_length=100)
+    """The keys that hold numbers. With none, each message has the value 1, for a rule with `kind: event` to count."""
+    labels: Several[str] = Field(default=(), max_length=100)
+    """The keys that become labels."""
+    timestamp: str | None = None
+    """The key that holds the time, as a number or in RFC 3339. By default, the message's own timestamp."""
+    timestamp_unit: Literal["s", "ms", "us", "ns"] = "s"
+    """The unit of a time that is a number."""
+    id: str | None = None
+    """The key that tells a message that was sent twice from two messages."""
+
+
+class KafkaInput(Kafka):
+    """Topics of JSON messages to read. It needs the `kafka` extra."""
+
+    topics: Several[Topic] = Field(min_length=1)
+    """Their names."""
+    group: str = Field(default="tidegauge-input", min_length=1)
+    """The consumer group. Daemons that share one share out the partitions."""
+    fields: MessageFields | None = None
+    """How to read messages that are not records."""
+
+
 class Inputs(Section):
     """Sources other than HTTP requests and queries, and how forwarded samples are read."""
 
@@ -39,6 +68,8 @@ class Inputs(Section):
     """Files of records, as JSON Lines, to follow as they grow or are rotated."""
     graphite: Graphite | None = None
     """Take Graphite's plaintext protocol."""
+    kafka: tuple[KafkaInput, ...] = ()
+    """Kafka topics to read."""
     replica_labels: tuple[str, ...] = ("__replica__", "prometheus_replica")
     """Labels that tell apart the replicas of a Prometheus pair. They are removed, and one replica is followed."""
     otlp_resource_attributes: tuple[str, ...] = ()

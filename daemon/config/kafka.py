@@ -1,7 +1,7 @@
 """How to reach Kafka."""
 
 import re
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
@@ -9,6 +9,7 @@ from tidegauge.config.fields import Section, Several
 from tidegauge.config.secret import Secret
 
 _SECRET_SETTING = re.compile(r"(password|passphrase|secret|key\.pem|oauthbearer\.config)$")
+_UNKNOWN_SETTING = "tidegauge.unknown"
 
 Topic = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 
@@ -29,8 +30,26 @@ class Kafka(Section):
         return brokers
 
     @model_validator(mode="after")
-    def _holds_no_secret(self) -> Self:
+    def _check_settings(self) -> Self:
         for name, value in self.settings.items():
             if _SECRET_SETTING.search(name) and not isinstance(value, Secret):
                 raise ValueError(f"{name[:80]} is never written in the config: use {{file: PATH}} or {{env: VARIABLE}}")
+            if problem := _refusal(name, value):
+                raise ValueError(problem)
         return self
+
+
+def _refusal(name: str, value: Any) -> str | None:
+    """librdkafka has no way to check a setting but to make a client. An unknown one after it stops that in time."""
+    try:
+        from confluent_kafka import KafkaException, Producer
+    except ImportError:  # a backtest can use the daemon's config without the extra
+        return None
+    try:
+        Producer({name: value.reveal() if isinstance(value, Secret) else value, _UNKNOWN_SETTING: ""})
+    except (KafkaException, TypeError, ValueError) as error:
+        if "No such configuration property" not in str(error):
+            return f"librdkafka does not take this value for {name[:80]}"
+        if _UNKNOWN_SETTING not in str(error):
+            return f"librdkafka has no setting {name[:80]}"
+    return None

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from tidegauge.config import Config
+from tidegauge.config.inputs import MessageFields
 from tidegauge.config.queries import Query
 from tidegauge.sources.graphite import decode_graphite
 from tidegauge.sources.influx import decode_influx
@@ -11,12 +14,14 @@ from tidegauge.sources.otlp.from_json import json_to_protobuf
 from tidegauge.sources.otlp.points import decode_otlp
 from tidegauge.sources.records import decode_records
 from tidegauge.sources.remote_write import decode_write_v1, decode_write_v2
+from tidegauge.sources.reshaping import Template
 
 _ONE_GAUGE = b"\x0a\x0b\x12\x09\x12\x07\x0a\x01x\x2a\x02\x0a\x00"
 _NO_RESULT = b'{"status": "success", "data": {"resultType": "matrix", "result": []}}'
 
 LOADERS: dict[str, Callable[[], object]] = {
     "records": lambda: decode_records(b"", Config()),
+    "reshaping": lambda: Template(MessageFields(metric="x")).fill(b"", np.zeros(1, np.int64), 8),
     "remote_write_1": lambda: decode_write_v1(b""),
     "remote_write_2": lambda: decode_write_v2(b""),
     "otlp": lambda: decode_otlp(_ONE_GAUGE).describe(0),

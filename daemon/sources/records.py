@@ -5,6 +5,7 @@ A key that is none of these is an error. Ignoring `host` would merge series, and
 
 import json
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
@@ -67,23 +68,34 @@ def decode_records(body: bytes, config: Config, first_line: int = 1) -> Decoded:
     """
     if body[:2] in (b"\xff\xfe", b"\xfe\xff"):
         raise InputError("the text is UTF-16, and must be UTF-8")
+    rows, tokens = scan_records(body, np.array([len(body)]), config)
+
+    def locate(row: Row) -> str:
+        return f"line {first_line - 1 + line_number(body, row.at)}" + (f", record {row.part}" if row.part else "")
+
+    return records_decoded(body, rows, tokens, locate)
+
+
+def scan_records(body: bytes, ends: NDArray[np.int64], config: Config) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    """A row and a token for each record. The body is texts that end at these places, and no fault crosses one."""
     data, max_depth = as_bytes(body), config.limits.max_json_depth
     tokens = np.empty(0, np.int64)
 
     def fill(rows: NDArray[Any]) -> int:
         nonlocal tokens
         tokens = np.zeros(len(rows), np.int64)
-        return _scan(data, _SEED, max_depth, rows, tokens)
+        return _scan(data, ends, _SEED, max_depth, rows, tokens)
 
     rows = scan(fill, len(body))
     if (local := rows["fault"] == _LOCAL_TIME).any():
         rows["time"][local], rows["fault"][local] = _to_utc(rows["time"][local], config.timezone), 0
+    return rows, tokens[: len(rows)]
 
-    def locate(row: Row) -> str:
-        return f"line {first_line - 1 + line_number(body, row.at)}" + (f", record {row.part}" if row.part else "")
 
+def records_decoded(
+    body: bytes, rows: NDArray[Any], tokens: NDArray[np.int64], locate: Callable[[Row], str]
+) -> Decoded:
     decoded = to_decoded(rows, lambda row: _describe(body[row.at : row.end]), locate, lambda row: _explain(body, row))
-    tokens = tokens[: len(rows)]
     return replace(decoded, tokens=tokens[rows["fault"] == 0].view(np.uint64)) if tokens.any() else decoded
 
 
@@ -117,7 +129,7 @@ def _explain(body: bytes, row: Row) -> str:
     try:
         fields = _parse(body[row.at : row.end])
     except InputError as error:
-        return f"{error} of {quoted_line(body, row.at)}"
+        return f"{error} of {quoted_line(body[row.at : row.end], 0)}"
     if row.fault == _SYNTAX or not isinstance(fields, dict):
         return f'{quoted_line(body, row.at)} is not a record such as {{"metric": "orders", "value": 3}}'
     if row.fault == _UNKNOWN_KEY:
@@ -142,9 +154,21 @@ def _to_utc(times: NDArray[np.int64], zone: str) -> NDArray[np.int64]:
 
 
 @kernel
-def _scan(body: Bytes, seed: int, max_depth: int, rows: NDArray[Any], tokens: NDArray[np.int64]) -> int:
-    data, count = borrowed(body), START
-    at = skip_space(data, skip_byte_order_mark(data))
+def _scan(
+    body: Bytes, ends: NDArray[np.int64], seed: int, max_depth: int, rows: NDArray[Any], tokens: NDArray[np.int64]
+) -> int:
+    data, count, start = borrowed(body), START, START
+    for end in ends:
+        at = start + skip_byte_order_mark(data[start:end])
+        count, start = _scan_text(data[:end], at, seed, max_depth, rows, tokens, count), end
+    return count
+
+
+@inlined
+def _scan_text(
+    data: Bytes, at: int, seed: int, max_depth: int, rows: NDArray[Any], tokens: NDArray[np.int64], count: int
+) -> int:
+    at = skip_space(data, at)
     array_at, items, damaged = -1, 0, False
     while at < len(data):
         byte = peek(data, at)

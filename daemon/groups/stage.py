@@ -127,7 +127,7 @@ class Groups:
     def follow(self, entry: Entry, results: Results, clock: int) -> None:
         if isinstance(entry, Register | Reconfigure) or len(results.forgotten):
             self._follow_registry(results, clock)
-        for instance in self.consulting():
+        for instance in () if isinstance(entry, Register) else self.consulting():  # its caller may keep only the ids
             instance.patient = self._registry.patient
             instance.hear_plugins(clock, results)
         if len(results.rows):

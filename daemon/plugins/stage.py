@@ -59,7 +59,8 @@ class SecondOpinions:
         adoptions = self._withdraw(results)
         self._forget(results.forgotten, results, expired=isinstance(entry, Tick))
         places, released = self._take(results, adoptions)
-        self._publish(results, places, released + self._collect(entry))
+        if not isinstance(entry, Register):  # its caller may keep only the ids, and would lose the rows
+            self._publish(results, places, released + self._collect(entry))
         match entry:
             case Tick():
                 results.alerts += self._resolve_silent()

@@ -1,8 +1,10 @@
 import numpy as np
+import pytest
 
 from tests.daemon_process import wait_until
 from tests.engine.driving import at
 from tests.groups.scenes import STEP, fired, grouped, own_rows, records, related
+from tests.plugins.scheduled_helpers import ScheduledHelpers
 from tidegauge.engine.stream import Batch
 
 NOTHING = Batch(np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0))
@@ -16,7 +18,10 @@ def test_a_pyod_detector_sees_a_broken_relation_and_the_member_is_named():
     assert at(1300 * STEP) <= alert.started_at < at(1315 * STEP) and str(alert.members[0]) == "m1"
 
 
-def test_live_with_restarts_equals_replay_as_the_group_grows():
+@pytest.mark.parametrize("schedule", [None, 0, 1, 2])
+def test_live_with_restarts_equals_replay_as_the_group_grows(schedule, monkeypatch):
+    if schedule is not None:
+        ScheduledHelpers(schedule, monkeypatch)
     columns = related(900, 3)
     columns[:400, 2], columns[800, 0] = 5, 130  # a constant member is left out until it moves
     keys = {"plugins": {"name": "custom.Distance", "window": 64, "refit_every": 50, "threshold": 2.5}}
@@ -32,6 +37,8 @@ def test_live_with_restarts_equals_replay_as_the_group_grows():
         if start % 450 == 0:
             live.restart()
     live.engine.registry.patient = False
+    while schedule is not None and not is_drained():  # scheduled helpers need looks, not time
+        pass
     wait_until(is_drained, 300)
     replayed = grouped(**keys).send(ordered)
     assert own_rows(live) == own_rows(replayed) != own_rows(grouped().send(ordered))

@@ -53,8 +53,9 @@ def test_a_fit_that_raises_is_reported_once_and_gives_no_opinion():
 def test_fits_that_never_end_are_ended_and_then_no_longer_tried(monkeypatch):
     monkeypatch.setattr(helpers, "STRIKES", 1)
     problems = []
-    lane = Lane(Plugin(name="custom.Stuck", timeout="50ms", **SCHEDULE), 3, problems.append)
-    assert np.isnan(opinions(lane)["raw"]).all()
+    lane = Lane(Plugin(name="custom.Stuck", timeout="50ms", **SCHEDULE), 5, problems.append)
+    for points in POINTS[:30], POINTS[30:]:  # the first fit runs alone, so that it is the one to time out
+        assert np.isnan(opinions(lane, points)["raw"]).all()
     assert "timed out" in problems[0] and "suspended" in problems[-1]
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from tests.daemon_process import wait_until
 from tests.engine.driving import Run, config, every, noise
+from tests.plugins.scheduled_helpers import ScheduledHelpers
 from tidegauge.engine.stream import Accept, Batch, Forget, Reconfigure
 from tidegauge.plugins import panel
 
@@ -13,7 +14,7 @@ LAST = {"name": "custom.Last", **SCHEDULE}
 JUMPY = LAST | {"threshold": 3.5}  # the noise jumps by up to 4, which the built-in verdict lets pass
 DEAF = LAST | {"threshold": 1e9}
 NOTHING = Batch(np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0))
-END = 700 * 60
+SCHEDULES = 4
 
 
 def troubled(name="a", seed=0):
@@ -79,22 +80,39 @@ def test_where_a_plugin_fails_the_built_in_verdict_stands_and_the_failure_is_rep
     assert run.outcome() == Run().send(troubled()).outcome()
 
 
-@pytest.mark.parametrize("verdict", ["ensemble", "plugins"])
-def test_live_with_restarts_and_late_fits_equals_replay(verdict, monkeypatch):
-    monkeypatch.setattr(panel, "MAX_WAIT", END * 10**6)
-    rule = {
-        "match": '{__name__=~"a|b"}',
-        "plugins": [JUMPY, {"name": "custom.Distance", **SCHEDULE}],
-        "verdict": verdict,
-    }
-    records = sorted(troubled("a") + troubled("b", 1) + troubled("c", 2), key=lambda record: record[0])
+RECORDS = sorted(troubled("a") + troubled("b", 1) + troubled("c", 2), key=lambda record: record[0])
+
+
+def two_plugins(verdict):
+    plugins = [JUMPY, {"name": "custom.Distance", **SCHEDULE}]
+    return {"match": '{__name__=~"a|b"}', "plugins": plugins, "verdict": verdict}
+
+
+def live_with_restarts(rule):
     live = hurried(rule)
-    for start in range(0, len(records), 90):
-        live.send(records[start : start + 90])
+    for start in range(0, len(RECORDS), 90):
+        live.send(RECORDS[start : start + 90])
         if start % 270 == 0:
             live.restart().engine.registry.patient = False
-    assert drained(live).outcome() == Run(rule).send(records).outcome()
+    return live
+
+
+@pytest.mark.parametrize("verdict", ["ensemble", "plugins"])
+def test_live_with_restarts_and_late_fits_equals_replay(verdict):
+    live = drained(live_with_restarts(two_plugins(verdict)))
+    assert live.outcome() == Run(two_plugins(verdict)).send(RECORDS).outcome()
     assert any(alert.settings.annotations for alert in live.alerts)
+
+
+@pytest.mark.parametrize("verdict", ["ensemble", "plugins"])
+def test_live_equals_replay_whenever_the_helpers_finish(verdict, monkeypatch):
+    replayed = Run(two_plugins(verdict)).send(RECORDS).outcome()
+    for seed in range(SCHEDULES):
+        ScheduledHelpers(seed, monkeypatch)
+        live = live_with_restarts(two_plugins(verdict))
+        while live.engine.stages.second_opinions.waiting:
+            live.apply(NOTHING)
+        assert (seed, live.outcome() == replayed) == (seed, True)
 
 
 def test_only_the_series_with_the_late_fit_waits(tmp_path):
@@ -114,7 +132,8 @@ def test_only_the_series_with_the_late_fit_waits(tmp_path):
 @pytest.mark.parametrize("bound", ["too many samples", "have waited for 10m"])
 def test_the_queue_is_bounded_and_loses_no_row_and_no_built_in_alert(tmp_path, monkeypatch, bound):
     monkeypatch.setattr(panel, "MAX_WAITING", 100 if "many" in bound else 1000)
-    run = hurried({"plugins": {"name": "custom.Gated", "parameters": {"gate": str(tmp_path / "open")}, **SCHEDULE}})
+    gated = {"name": "custom.Gated", "parameters": {"gate": str(tmp_path / "open")}, "timeout": "10m", **SCHEDULE}
+    run = hurried({"plugins": gated})
     try:
         run.tick(0)
         run.send(troubled()).tick(601)

@@ -75,8 +75,11 @@ class _Label:
     def _candidates(self, value: str) -> tuple[int, int]:
         found = self._equal.get(value, 0) | self._unindexed
         for size, masks in self._containing.items():
-            for text in masks.keys() & {value[at : at + size] for at in range(len(value) - size + 1)}:
-                found |= masks[text]
+            # Through the texts or through the value's pieces, whichever are fewer.
+            pieces = len(value) - size + 1
+            for text in masks if len(masks) < pieces else (value[at : at + size] for at in range(pieces)):
+                if text in value:
+                    found |= masks.get(text, 0)
         if len(self._known) >= REMEMBERED_VALUES:
             self._known.clear()
         self._known[value] = result = found | ~self.users, found

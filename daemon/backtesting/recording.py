@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,9 +22,6 @@ from tidegauge.errors import InputError
 from tidegauge.history.replaying import Job, Replay
 from tidegauge.series import Series
 from tidegauge.times import WEEK
-
-if TYPE_CHECKING:
-    from tidegauge.groups.stage import Groups
 
 RUN_ROWS = 500_000
 
@@ -127,7 +124,8 @@ class Recording(Replay):
         self._spool, self._group_spool = Spool(), Spool()
         self._speaks_for: dict[Series, NDArray[np.int32]] = {}
         self._settings: dict[int, Settings] = {}
-        self._bucketed = np.empty(0, np.bool_)
+        self.bucketed = np.empty(0, np.bool_)
+        """By id."""
 
     def tracks(self, groups: bool = False) -> Iterator[Track]:
         """Once the replay is over, any number of times. With `groups`, the series that groups make follow."""
@@ -136,7 +134,7 @@ class Recording(Replay):
             alerts[alert.series].append(alert)
         for rows in chain(self._spool.by_series(), self._group_spool.by_series() if groups else ()):
             series = self.named[number := int(rows["id"][0])]
-            name, bucketed = self.history.name(series), bool(self._bucketed[self.members.get(number, number)].any())
+            name, bucketed = self.history.name(series), bool(self.bucketed[self.members.get(number, number)].any())
             yield Track(number, series, name, self._settings[number], bucketed, rows, alerts[series])
 
     def _apply(self, entry: Entry) -> Results:
@@ -146,7 +144,7 @@ class Recording(Replay):
             states, ids = self.engine.registry.preparation, results.ids.copy()
             while len(states) and (feeds := (ids >= 0) & np.isin(states["role"][ids], (ALIAS, MEMBER))).any():
                 ids[feeds] = states["target"][ids[feeds]]
-            self.judged_as, self._bucketed = ids, states["role"] == TARGET
+            self.judged_as, self.bucketed = ids, states["role"] == TARGET
             self._settings = dict(self.engine.registry.settings)
             self._speaks_for = dict(self._group_members())
         if results.derived:
@@ -159,7 +157,7 @@ class Recording(Replay):
         return results
 
     def _group_members(self) -> Iterator[tuple[Series, NDArray[np.int32]]]:
-        stage = cast("Groups | None", self.engine.stages.running.get("groups"))
+        stage = self.engine.stages.groups
         for group in stage.instances() if stage else ():
             for place, series in enumerate(group.series):
                 yield series, group.ids[place : place + 1] if group.method.per_member else group.ids

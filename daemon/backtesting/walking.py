@@ -112,6 +112,7 @@ class Walk:
         self.models = list(dict.fromkeys(model.name for block in blocks for model in block.forecasters))
         self.detectors = list(dict.fromkeys(model.name for block in blocks for model in block.detectors))
         self._asked_at = np.full(len(self.recording.engine.registry.preparation), np.iinfo(np.int64).min)
+        self._ends = np.full(len(self._asked_at), self._history.end)
         stops = deque(self._schedule())
         for chunk in self._history.chunks():
             times, first = chunk["time"].copy(), 0
@@ -132,6 +133,7 @@ class Walk:
         first, last = np.full(len(ids), self._history.end), np.full(len(ids), self._history.start)
         np.minimum.at(first, places, survey.first[judged_as >= 0])
         np.maximum.at(last, places, survey.last[judged_as >= 0])
+        self._ends[ids] = np.where(self.recording.bucketed[ids], self._history.end, last)  # empty buckets go on
         turns = np.arange(np.clip(ALL_ORIGINS // len(ids), FEWEST_ORIGINS, ORIGINS))
         shares = LEARNING_SHARE + (1 - LEARNING_SHARE) * (turns + turns * _GOLDEN % 1) / len(turns)
         due = (first[:, None] + ((last - first)[:, None] * shares).astype(np.int64)).ravel()
@@ -162,7 +164,9 @@ class Walk:
             state = {name: as_bytes(array)[row : row + 1].copy() for name, array in block.arrays.items()}
             self.copies[int(ids[place])].append(Copy(int(times[place]), int(steps[place]), block.layout, state))
         targets = times[:, None] + ahead.astype(np.int64) * steps[:, None]
-        order = np.argsort(targets, axis=1)  # the engine takes ascending times
-        ascending = np.maximum(np.take_along_axis(targets, order, 1), (times + steps)[:, None])
+        # A forecast for after a series' end is never scored, and a far one is costly: the next step stands in for it.
+        asked = np.where(targets <= (self._ends[ids] + 2 * steps)[:, None], targets, 0)
+        order = np.argsort(asked, axis=1)  # the engine takes ascending times
+        ascending = np.maximum(np.take_along_axis(asked, order, 1), (times + steps)[:, None])
         bands = np.stack([engine.forecast(ids, ascending, model) for model in self.models], axis=1)
         self._asked.append((ids, Origins(times, targets, np.take_along_axis(bands, order.argsort(1)[:, None], 2))))

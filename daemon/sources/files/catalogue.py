@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from tidegauge.series import Series
 from tidegauge.sources.files.account import Account
 
-_PAIR = r'\s*([^\s=,{}"]+)\s*=\s*"((?:[^"\\]|\\.)*)"\s*'
+_PAIR = r'\s*([^\s=,{}"]+)\s*=\s*"([^"\\]*(?:\\.[^"\\]*)*)"\s*'
 _WITH_LABELS = re.compile(rf"([^{{}}]*)\{{((?:{_PAIR},)*{_PAIR},?)\}}")
 _EXTENSIONS = re.compile(r"(\.(csv|tsv|txt|json|jsonl|ndjson|parquet|xlsx|gz|bz2|xz|zst|lz4|zip))+$", re.IGNORECASE)
 _MONTHS = "|".join([*calendar.month_name[1:], *calendar.month_abbr[1:]])
@@ -33,7 +33,7 @@ def parse_series(text: str) -> tuple[str, dict[str, str]]:
     if not (found := _WITH_LABELS.fullmatch(text)):
         return text, {}
     labels = {
-        key: re.sub(r"\\(.)", lambda escape: escape[1].replace("n", "\n"), value)
+        key: re.sub(r"\\(.)", lambda escape: escape[1].replace("n", "\n"), value) if "\\" in value else value
         for key, value in re.findall(_PAIR, found[2])
     }
     return labels.pop("__name__", found[1].strip() or "value"), labels

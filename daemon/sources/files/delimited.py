@@ -32,7 +32,7 @@ def _best_rank(row: list[str]) -> int:
 
 def find_header(rows: list[list[str]]) -> tuple[list[str], int]:
     """The header and the place of the first row after it. Titles and remarks above it are passed over."""
-    filled = [i for i, row in enumerate(rows) if sum(bool(cell.strip()) for cell in row) >= 2]
+    filled = [i for i, row in enumerate(rows) if any(islice(filter(str.strip, row), 1, None))]  # two cells or more
     dated = {i for i in filled if any(_TIME.match(cell.strip()) for cell in rows[i])}
     data = {i for i in filled if any(_DATUM.match(cell.strip()) for cell in rows[i])}
     # A title may hold a date too, so the body starts where the next rows look the same.

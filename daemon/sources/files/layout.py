@@ -10,7 +10,7 @@ import pyarrow as pa
 from tidegauge.errors import InputError
 from tidegauge.sources.files.account import Account, quoted
 from tidegauge.sources.files.instants import DATE
-from tidegauge.sources.files.numbers import NOTHING, share_of_numbers
+from tidegauge.sources.files.numbers import NOTHING, are_plain_numbers, share_of_numbers
 from tidegauge.sources.files.options import ReadOptions
 from tidegauge.sources.files.table import Rows, Table, is_text, matches, trimmed
 from tidegauge.sources.files.time_columns import CALENDAR_NAMES, find_time, mostly, simplified, time_rank, whole
@@ -55,8 +55,10 @@ def find_layout(table: Table, rows: Rows, options: ReadOptions, account: Account
         elif i not in unwanted and i not in labels:
             free[i] = cells.take(spread)
 
+    keys = {i: re.sub(r"[\s_]+", "", table.header[i].lower()) for i in free}
+
     def claim(names: list[str]) -> int | None:
-        found = [i for name in names for i in free if re.sub(r"[\s_]+", "", table.header[i].lower()) == name]
+        found = [i for name in names for i in free if keys[i] == name]
         return found[0] if found else None
 
     layout = Layout(find_time(table, free, options.time_column), labels=sorted(labels - unwanted))
@@ -120,6 +122,8 @@ def _kind(cells: pa.Array) -> str:
         return "number"
     if pa.types.is_temporal(cells.type):
         return "time"
+    if are_plain_numbers(cells):  # first, as a wide table has thousands of such columns
+        return "number"
     if is_text(cells) and mostly(cells, r"^(\d{1,3}\.){3}\d{1,3}$") and _are_addresses(cells):
         return "text"
     share = share_of_numbers(cells)

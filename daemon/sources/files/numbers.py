@@ -79,9 +79,13 @@ def decimal_mark(cells: pa.Array) -> str | None:
     return None if points == commas else "." if points > commas else ","
 
 
+def are_plain_numbers(cells: pa.Array) -> bool:
+    return cells.null_count < len(cells) and _plain_floats(cells) is not None
+
+
 def share_of_numbers(cells: pa.Array) -> float | None:
     """Of the cells that hold something, the share that are numbers. None when all are empty."""
-    if cells.null_count < len(cells) and _plain_floats(cells) is not None:
+    if are_plain_numbers(cells):
         return 1.0
     cells = _durations_in_seconds(trimmed(cells))
     cells = cells.filter(~matches(cells, NOTHING))

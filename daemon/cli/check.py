@@ -41,7 +41,7 @@ def command(
         counts = {
             "rules": loaded.rules,
             "queries": loaded.queries,
-            "receivers": loaded.alerts.alertmanagers + loaded.alerts.webhooks,
+            "receivers": loaded.alerts.receivers,
         }
         summary = ", ".join(f"{name}: {len(some)}" for name, some in counts.items())
         say([f"{'# ' if series or profile else ''}{path} is valid ({summary})."])

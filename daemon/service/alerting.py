@@ -13,7 +13,7 @@ from functools import partial
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from tidegauge.config.alerts import Receiver
+from tidegauge.config.alerts import Alertmanager, KafkaReceiver, Receiver
 from tidegauge.engine.results import Results
 from tidegauge.incidents.view import View
 from tidegauge.service.seat import Seat
@@ -56,16 +56,14 @@ class Alerting(Collector):
 
     async def configure(self) -> None:
         alerts = self._door.config.alerts
-        names = [receiver.identity for receiver in alerts.alertmanagers + alerts.webhooks]
+        names = [receiver.identity for receiver in alerts.receivers]
         await self._dismiss_couriers()
         for name, waiting in (await asyncio.to_thread(self.outbox.receivers)).items():
             if waiting and name not in names:
                 log.warning("Dropped %d notifications for %s, which is no longer a receiver.", waiting, name)
         await self._at_desk(self.reconcile)
-        for receiver in alerts.alertmanagers:
-            self._employ(AlertmanagerCourier, receiver)
-        for receiver in alerts.webhooks:
-            self._employ(WebhookCourier, receiver)
+        for receiver in alerts.receivers:
+            self._employ(AlertmanagerCourier if isinstance(receiver, Alertmanager) else WebhookCourier, receiver)
         log.info(
             "Alerts go to %s. Series from queries and records notify; those from remote write, OTLP, line protocol "
             "and Graphite are scored and shown, and notify only where a rule says `notify: true`.%s",
@@ -113,7 +111,7 @@ class Alerting(Collector):
     def reconcile(self, view: View) -> None:
         alerts = self._door.config.alerts
         self._adopt_config()
-        self.notifier.set_receivers([one.identity for one in alerts.alertmanagers + alerts.webhooks], view.clock)
+        self.notifier.set_receivers([one.identity for one in alerts.receivers], view.clock)
         self.notifier.reconcile(view)
         self._out_of_step = False
 
@@ -138,7 +136,7 @@ class Alerting(Collector):
         except sqlite3.Error as error:
             self._door.failures.report("outbox", str(error))
 
-    def _employ(self, kind: type[Courier], receiver: Receiver) -> None:
+    def _employ(self, kind: type[Courier], receiver: Receiver | KafkaReceiver) -> None:
         name, failures = receiver.identity, self._door.failures
 
         def warn(message: str) -> None:

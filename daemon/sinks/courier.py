@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import ParamSpec, TypeVar
 
-from tidegauge.config.alerts import Receiver
+from tidegauge.config.alerts import Alertmanager, KafkaReceiver, Receiver
 from tidegauge.http_client import Client, RequestFailed
 from tidegauge.sinks.receivers import (
     RESEND_INTERVAL,
@@ -19,6 +19,7 @@ from tidegauge.sinks.receivers import (
     alertmanager_request,
     webhook_request,
 )
+from tidegauge.sinks.topic_client import TopicClient
 from tidegauge.store.outbox import Delivery, Outbox
 from tidegauge.times import SECOND
 
@@ -35,7 +36,7 @@ ALERTMANAGER_BATCH = 256
 class Courier(ABC):
     def __init__(
         self,
-        receiver: Receiver,
+        receiver: Receiver | KafkaReceiver,
         external_url: str,
         outbox: Outbox,
         tally: Counter[str],
@@ -51,7 +52,7 @@ class Courier(ABC):
         self._tally = tally
         self._warn = warn
         self._held = held
-        self._client = Client(receiver)
+        self._client = TopicClient(receiver) if isinstance(receiver, KafkaReceiver) else Client(receiver)
         self._news = asyncio.Event()
 
     def wake(self) -> None:
@@ -126,8 +127,13 @@ class WebhookCourier(Courier):
 class AlertmanagerCourier(Courier):
     """Sends changes at once, and the whole state every minute, one page at a time between the changes."""
 
+    @property
+    def _shared(self) -> bool:
+        return isinstance(self.receiver, Alertmanager) and self.receiver.shared_with_replica
+
     async def run(self) -> None:
-        resend_at, resent_up_to = 0, 0
+        # A replica may have resolved what was firing when we stopped, so the missed samples get time to come first.
+        resend_at, resent_up_to = _now() + RESEND_INTERVAL * self._shared, 0
         async with self._client:
             while True:
                 self._news.clear()
@@ -147,13 +153,15 @@ class AlertmanagerCourier(Courier):
 
     async def _send(self, changes: Sequence[Delivery]) -> None:
         alerts = [delivery.message for delivery in changes]
-        await self._deliver(changes, lambda: alertmanager_request(alerts, _now()))
+        await self._deliver(changes, lambda: alertmanager_request(alerts, _now(), self._shared))
 
     async def _resend(self, after: int) -> tuple[int, bool]:
         """Where the next page begins, which is 0 after the last, and whether this one must be tried again."""
         page = await self._stored(self._outbox.current, _now() - RESOLVE_RESENT_FOR, after, ALERTMANAGER_BATCH)
-        alerts = [alertmanager_form(notice) for _, notice in page]
-        if alerts and (failure := await self._post(alertmanager_request(alerts, _now()))) and _curable(failure):
+        # A repeated resolve would keep ending an alert that a replica has firing.
+        alerts = [alertmanager_form(notice) for _, notice in page if notice["state"] == "firing" or not self._shared]
+        request = alertmanager_request(alerts, _now(), self._shared)
+        if alerts and (failure := await self._post(request)) and _curable(failure):
             return after, True
         return page[-1][0] if len(page) == ALERTMANAGER_BATCH else 0, False
 

@@ -83,11 +83,14 @@ def webhook_request(message: Message, receiver: str, external_url: str) -> Reque
     return Request("", json.dumps(payload).encode(), _JSON | {"Idempotency-Key": message["key"]})
 
 
-def alertmanager_request(alerts: Sequence[Mapping[str, Any]], now: int) -> Request:
-    """Sample times may run ahead of the clock, and Alertmanager would take an end in the future for firing."""
+def alertmanager_request(alerts: Sequence[Mapping[str, Any]], now: int, shared: bool = False) -> Request:
+    """Sample times may run ahead of the clock, and Alertmanager would take an end in the future for firing.
+
+    Replicas name incidents differently, so an Alertmanager that is `shared` with one is not told the name.
+    """
     posted = [
         {
-            "labels": alert["labels"],
+            "labels": {name: value for name, value in alert["labels"].items() if not shared or name != INCIDENT_LABEL},
             "annotations": alert["annotations"],
             "startsAt": _at_latest(alert["startsAt"], now),
             "endsAt": rfc3339(now + VALIDITY) if alert["status"] == "firing" else _at_latest(alert["endsAt"], now),

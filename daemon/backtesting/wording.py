@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime
 from typing import Any, NamedTuple
-from zoneinfo import ZoneInfo
 
 from tidegauge.backtesting.alert_scores import PROMPT
 from tidegauge.backtesting.evaluation import Finding
 from tidegauge.backtesting.faults import SHAPES, SIZES
-from tidegauge.history.summary import aligned, counted, figure
+from tidegauge.history.summary import aligned, clock, counted, figure
+from tidegauge.sinks.notices import instant
 from tidegauge.times import SECOND, format_duration
 
 LISTED = 10
@@ -150,10 +149,6 @@ def alert_tables(summary: Figures) -> list[Table]:
     ]
 
 
-def _local(time: str, zone: str) -> str:
-    return f"{datetime.fromisoformat(time).astimezone(ZoneInfo(zone)):%Y-%m-%d %H:%M:%S}"
-
-
 def _signed(value: float) -> str:
     return ("+" if value > 0 else "") + short(value)
 
@@ -181,7 +176,7 @@ def comparison_tables(summary: Figures) -> list[Table]:
         for side in ("gained", "lost"):
             words = {None: "", True: "false", False: "real"}
             rows = [
-                [_local(one["start"], zone), one["reason"], words[one["false"]], one["series"]]
+                [clock(instant(one["start"]), zone), one["reason"], words[one["false"]], one["series"]]
                 for one in against[side][:LISTED]
             ]
             title = f"Alerts {side}" + f" (the first {LISTED})" * (len(against[side]) > LISTED)

@@ -1,5 +1,6 @@
 """Read a config file, and report every error with its line."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from tidegauge.errors import InputError
 MAX_SIZE = 16 * 2**20
 MAX_ERRORS_SHOWN = 100
 
+GivenConfig = Config | Mapping[str, Any] | Path | str | None
+
 _WRONG_TYPE = {
     "model_type": "this must be a mapping of keys to values",
     "dict_type": "this must be a mapping of keys to values",
@@ -26,13 +29,24 @@ _WRONG_TYPE = {
 }
 
 
-def load_config(path: Path | str | None, timezone: str | None = None) -> Config:
-    """The defaults when there is no path. `timezone` overrides the file's."""
-    config = _validated(path, _read(path)) if path else Config()
+def load_config(given: GivenConfig, timezone: str | None = None) -> Config:
+    """From a path or from Python's own keys, and the defaults from nothing. `timezone` overrides the config's."""
+    if isinstance(given, Config | Mapping):
+        config = _from_keys(given)
+    else:
+        config = _validated(given, _read(given)) if given else Config()
     try:
         return config.model_copy(update={"timezone": known_zone(timezone)}) if timezone else config
     except ValueError as error:
         raise InputError(f"--timezone: {error}") from None
+
+
+def _from_keys(keys: Config | Mapping[str, Any]) -> Config:
+    try:
+        return Config.model_validate(keys)
+    except ValidationError as error:
+        problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg'].removeprefix('Value error, ')}" for e in error.errors())
+        raise InputError("; ".join(problems)) from None
 
 
 def _read(path: Path | str) -> Document:
@@ -104,6 +118,8 @@ def _message(error: ErrorDetails, path: Location, schema: Schema) -> str:
     if kind == "literal_error":
         words = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
         return f"{str(given)[:50]!r} is not allowed{suggestion(str(given), words)}"
+    if kind == "value_error" and given is None:
+        return "this has no value: give one, or leave the key out"
     if kind == "value_error":
         return str(error["ctx"]["error"])
     seen = f", not {given}" if isinstance(given, int | float) else ""

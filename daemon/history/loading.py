@@ -1,15 +1,13 @@
 """From what the user gave, on the command line or in Python, to a job."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from tidegauge.config import Config
 from tidegauge.config.groups import Group
-from tidegauge.config.loading import load_config
+from tidegauge.config.loading import GivenConfig, load_config
 from tidegauge.errors import InputError
 from tidegauge.history.partial_buckets import without_partial_buckets
 from tidegauge.history.replaying import Job, check_resampling
@@ -25,7 +23,7 @@ _MARKS = {None: None, "point": ".", ".": ".", "comma": ",", ",": ","}
 def load(
     data: Any,
     *,
-    config: Config | Mapping[str, Any] | str | Path | None = None,
+    config: GivenConfig = None,
     timezone: str | None = None,
     step: str | None = None,
     aggregate: str | None = None,
@@ -48,7 +46,7 @@ def load(
 
     `also_under` is a second config that the history will be run with.
     """
-    settings = settled_config(config, timezone)
+    settings = load_config(config, timezone)
     if joint:
         if any(group.name == JOINT for group in settings.groups):
             raise InputError(f"--joint makes a group named {JOINT}, and the config has one: leave out either")
@@ -86,16 +84,3 @@ def load(
     if step is not None and aggregate in ("sum", "count"):
         history = without_partial_buckets(history, parse_duration(step), settings.timezone)
     return Job.plan(history, settings, step, aggregate)
-
-
-def settled_config(config: Config | Mapping[str, Any] | str | Path | None, timezone: str | None) -> Config:
-    try:
-        if timezone is not None:
-            Config(timezone=timezone)
-        if not isinstance(config, Config | Mapping):
-            return load_config(config, timezone)
-        parsed = Config.model_validate(config)
-    except ValidationError as error:
-        problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg'].removeprefix('Value error, ')}" for e in error.errors())
-        raise InputError("; ".join(problems)) from None
-    return parsed.model_copy(update={"timezone": timezone}) if timezone else parsed

@@ -1,6 +1,6 @@
 """`tidegauge.backtest`, and its result as frames."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,9 @@ import pandas as pd
 from tidegauge.backtesting import gates
 from tidegauge.backtesting.alert_scores import Prices
 from tidegauge.backtesting.running import Backtest, Request, windows_for
-from tidegauge.config import Config
+from tidegauge.config.loading import GivenConfig, load_config
 from tidegauge.history.forecasting import Horizon
-from tidegauge.history.loading import load, settled_config
+from tidegauge.history.loading import load
 from tidegauge.report.page import backtest_page
 from tidegauge.sinks.output_file import output_file
 
@@ -44,7 +44,7 @@ def backtest(
     *,
     labels: Any = None,
     horizons: Sequence[int | str | timedelta] = (),
-    against: Config | Mapping[str, Any] | str | Path | None = None,
+    against: GivenConfig = None,
     ablate: bool = False,
     miss_cost: float = Prices.miss,
     page_cost: float = Prices.false_page,
@@ -67,8 +67,8 @@ def backtest(
     bounds = {name: bound for name in gates.GATES if (bound := options.pop(name, None)) is not None}
     zone, other = options.get("timezone"), None
     if against is not None:
-        other = str(against) if isinstance(against, str | Path) else "the other config", settled_config(against, zone)
-    options["config"] = config = settled_config(options.get("config"), zone)
+        other = str(against) if isinstance(against, str | Path) else "the other config", load_config(against, zone)
+    options["config"] = config = load_config(options.get("config"), zone)
     windows = windows_for(labels, config, options.get("date_order"), options.get("encoding"))
     ahead = [Horizon.parse(one) for one in ([horizons] if isinstance(horizons, str | int | timedelta) else horizons)]
     request = Request(config, windows, ahead, Prices(miss_cost, page_cost), bounds, other, ablate)

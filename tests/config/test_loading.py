@@ -35,6 +35,7 @@ def load(tmp_path, monkeypatch):
         ("direction: upp", "direction: 'upp' is not allowed; did you mean up?"),
         ("aggregate: avg", "aggregate: 'avg' is not allowed; choose from mean, sum, count, min, max, last"),
         ("aggregate: {withot: pod}", "aggregate.withot: unknown key; did you mean without?"),
+        ("for:", "for: this has no value: give one, or leave the key out"),
         ("limit: full", "limit: this must be a number"),
         ("limit: {above: 1, below: 0}", "limit: a limit needs exactly one of `above` and `below`"),
         ("step: 0s", "step: this duration must be at least 1ms"),

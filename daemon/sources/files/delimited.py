@@ -32,7 +32,7 @@ def _best_rank(row: list[str]) -> int:
 
 def find_header(rows: list[list[str]]) -> tuple[list[str], int]:
     """The header and the place of the first row after it. Titles and remarks above it are passed over."""
-    filled = [i for i, row in enumerate(rows) if any(islice(filter(str.strip, row), 1, None))]  # two cells or more
+    filled = [i for i, row in enumerate(rows) if any(islice(filter(None, map(str.strip, row)), 1, None))]  # 2 or more
     dated = {i for i in filled if any(_TIME.match(cell.strip()) for cell in rows[i])}
     data = {i for i in filled if any(_DATUM.match(cell.strip()) for cell in rows[i])}
     # A title may hold a date too, so the body starts where the next rows look the same.
@@ -85,8 +85,9 @@ def _try_dialect(head: str, delimiter: str) -> _Dialect:
         if not any(any(row[len(header) :]) for row in body if len(row) == width):
             header += [""] * (width - len(header))
     share = sum(len(row) == len(header) for row in body) / len(body) if body else 0
-    named = any(time_rank(name) is not None for name in header) and skipped > 0
-    evidence = bool(header) + named + (skipped > 0) + round(share, 1)
+    written = skipped > 0 and len(rows[skipped - 1]) > 1  # or else the header is made up
+    named = written and any(time_rank(name) is not None for name in header)
+    evidence = bool(header) + named + written + round(share, 1)
     titles = sum(any(map(str.strip, row)) for row in rows[: max(skipped - 1, 0)])
     return _Dialect(delimiter, header, skipped, ends[skipped], titles, (evidence, delimiter != ","))
 

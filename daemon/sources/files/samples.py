@@ -10,6 +10,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tidegauge.engine import memory
 from tidegauge.errors import InputError
 
 SAMPLE = np.dtype([("time", "i8"), ("value", "f8"), ("series", "i4"), ("truth", "i4")])
@@ -27,8 +28,7 @@ def by_time(samples: NDArray[Any]) -> NDArray[Any]:
 
 
 def joined(parts: list[NDArray[Any]]) -> NDArray[Any]:
-    # As bytes, because NumPy copies records field by field.
-    return np.concatenate([np.empty(0, np.uint8), *(part.view(np.uint8) for part in parts)]).view(SAMPLE)
+    return memory.joined([np.empty(0, SAMPLE), *parts])
 
 
 class SampleStore:

@@ -60,6 +60,7 @@ FORMS = {
     "date and time": CLEAN.replace("time", "Date,Time").replace(" ", ","),
     "parts": "year,month,day,hour,minute,cpu,mem\n" + "".join(f"2024,1,31,10,{i}{r[19:]}" for i, r in enumerate(ROWS)),
     "remarks": HEADER.replace("\n", ",Notes\n") + ROWS[0].replace("\n", ',"a,\nb"\n') + ROWS[1] + ROWS[2],
+    "tab in a remark": "when,cpu,mem,Notes\n" + ROWS[0].replace("\n", ",a\tb\n") + ROWS[1] + ROWS[2],
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),

@@ -1,19 +1,42 @@
-"""Print the speed table: the rows of every module here that has a `measure()`, or of the modules named."""
+"""Print the speed table: the rows of the main benchmarks, or of those that are named.
 
+python -m benchmarks [NAME...]
+"""
+
+import argparse
 import importlib
-import pkgutil
+import multiprocessing
 import sys
-from collections.abc import Iterator
-from pathlib import Path
+import time
+import traceback
+from concurrent.futures import ProcessPoolExecutor
 
 from benchmarks.table import Row, show
 
-
-def rows(names: list[str]) -> Iterator[Row]:
-    for name in names:
-        if measure := getattr(importlib.import_module(f"benchmarks.{name}"), "measure", None):
-            yield from measure()
+# Those with the project's targets, in the table's order. Any other module with a `measure()` can be named.
+MAIN = ("ingest", "engine", "classes", "forecast_speed", "service", "files")
 
 
-everything = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)]) if module.name != "__main__"]
-show(rows(sys.argv[1:] or everything))
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", default=MAIN, help=f"by default {', '.join(MAIN)}")
+    rows: list[Row] = []
+    failed = []
+    for name in parser.parse_args().names:
+        started = time.monotonic()
+        try:
+            # A process for each, so that none starts with the memory or the warm caches of another.
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                rows += process.submit(importlib.import_module(f"benchmarks.{name}").measure).result()
+        except Exception:
+            traceback.print_exc()
+            failed.append(name)
+        print(f"{name} took {time.monotonic() - started:.0f} s", file=sys.stderr)
+    show(rows)
+    if failed:
+        print(f"These failed, and have no rows: {', '.join(failed)}", file=sys.stderr)
+    return int(bool(failed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

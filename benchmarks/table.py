@@ -26,6 +26,8 @@ def _number(value: float) -> str:
 
 
 def show(rows: Iterable[Row]) -> None:
-    print("| Path | tidegauge | Peer | Ratio | Target |\n|---|---|---|---|---|")
-    for row in rows:
-        print(f"| {' | '.join(row.cells())} |", flush=True)
+    """As Markdown, padded so that it reads as well in a terminal."""
+    header, body = ["Path", "tidegauge", "Peer", "Ratio", "Target"], [row.cells() for row in rows]
+    widths = [max(map(len, column)) for column in zip(header, *body, strict=True)]
+    for cells in header, ["-" * width for width in widths], *body:
+        print(f"| {' | '.join(map(str.ljust, cells, widths))} |")

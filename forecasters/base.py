@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import date, timedelta
 from functools import cached_property
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -13,6 +13,8 @@ from numba import types
 from numpy.typing import ArrayLike, NDArray
 
 from tidegauge.compiler import Record, inlined
+from tidegauge.forecasters.arguments import all_as_seconds, as_seconds, as_value, as_values
+from tidegauge.forecasters.durations import DAY
 from tidegauge.model import Model, call_for_effect, call_for_float, record, state_address
 
 if TYPE_CHECKING:
@@ -52,6 +54,10 @@ class Forecaster(Model):
     """A "quick" model is in the one-step blend and learns tamed values. A "steady" one learns raw values. So does an
     "outlook", which is not asked to predict each sample."""
 
+    needs_times: ClassVar[bool] = False
+    counted_period: ClassVar[float] = 0.0
+    """What `require_period` noted."""
+
     signatures: ClassVar = {
         "predict": (types.float64, _MOMENT),
         "learn": (types.void, _MOMENT, types.float64),
@@ -64,22 +70,17 @@ class Forecaster(Model):
         """The model as the engine runs it, where the defaults may differ from the textbook's."""
         return cls(**parameters)
 
-    def learn_one(self, y: float | None, time: float | datetime | None = None) -> None:
-        """Take in a value at a time in Unix seconds or as a datetime. NaN or None skips a step."""
+    def learn_one(self, y: float | None, time: float | date | str | None = None) -> None:
+        """Take in a value at a time in Unix seconds, as a datetime or as ISO text. NaN, None or NA skips a step."""
         stream = self._stream
-        seconds = math.nan if time is None else _seconds(time)
-        if not stream.learn_one(stream.cursor, math.nan if y is None else y, seconds):
-            raise stream.out_of_order(seconds)
+        seconds = math.nan if time is None else as_seconds(time)
+        if not stream.learn_one(stream.cursor, y if type(y) is float else as_value(y), seconds):
+            raise stream.refusal(seconds)
 
     def learn_many(self, values: ArrayLike, times: ArrayLike | None = None) -> NDArray[np.float64]:
         """Take in values in order, and return the forecast that was made just before each."""
-        samples = np.ascontiguousarray(values, np.float64)
-        seconds = np.empty(0) if times is None else _all_seconds(np.asarray(times))
-        if samples.ndim != 1:
-            raise ValueError(f"values must be one series, not an array of shape {samples.shape}")
-        if times is not None and seconds.shape != samples.shape:
-            raise ValueError(f"there are {len(samples)} values but {seconds.size} times")
-        return self._stream.learn_many(samples, seconds)
+        samples = as_values(values)
+        return self._stream.learn_many(samples, np.empty(0) if times is None else all_as_seconds(times, len(samples)))
 
     def forecast(self, horizon: int) -> list[float]:
         """The expected value at each of the next `horizon` steps."""
@@ -106,6 +107,17 @@ class Forecaster(Model):
             raise ValueError(f"{self.name}: {parameter} must be {kind} from {lowest:g} to {highest:g}, not {value!r}")
         setattr(self, parameter, int(float(value)) if whole else float(value))
 
+    def require_period(self, period: float | timedelta, lowest: float, highest: float) -> None:
+        """Turn `period` into seconds, and note whether the samples must come with times or without.
+
+        With times, a plain 24 could be samples or seconds. A day's seconds or more can only be meant as seconds.
+        """
+        if isinstance(period, timedelta | np.timedelta64):
+            self.__dict__.update(period=float(period / np.timedelta64(1, "s")), needs_times=True)
+        self.require_between("period", lowest, highest)
+        if not self.needs_times and 0 < (seconds := self.__dict__["period"]) < DAY:
+            self.__dict__["counted_period"] = seconds
+
     @cached_property
     def _stream(self) -> "Stream":
         from tidegauge.forecasters.stream import Stream  # it imports this module
@@ -124,18 +136,6 @@ def _checked(horizon: int) -> int:
     if not 0 <= horizon <= MAX_HORIZON or horizon % 1:
         raise ValueError(f"horizon must be a whole number of steps from 0 to {MAX_HORIZON:,}, not {horizon!r}")
     return horizon
-
-
-def _seconds(time: float | datetime) -> float:
-    if isinstance(time, datetime):
-        return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
-    return float(_all_seconds(np.asarray(time))[0]) if isinstance(time, np.datetime64) else time
-
-
-def _all_seconds(times: NDArray[Any]) -> NDArray[np.float64]:
-    if times.dtype.kind == "M":
-        times = (times.astype("datetime64[us]") - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-    return np.ascontiguousarray([_seconds(time) for time in times] if times.dtype == object else times, np.float64)
 
 
 @inlined

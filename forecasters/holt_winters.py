@@ -9,7 +9,8 @@ from: it learns nothing from an untrusted sample, and weighs each season by how 
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from datetime import timedelta
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numba import carray
@@ -17,12 +18,12 @@ from numba import carray
 from tidegauge.compiler import Pointer, Record, inlined, subroutine
 from tidegauge.forecasters import season_table as season
 from tidegauge.forecasters.base import Forecaster
+from tidegauge.forecasters.durations import DAY, HOUR, WEEK
 from tidegauge.forecasters.interval import ERRORS, count_error, fill_band
 from tidegauge.forecasters.season_table import Spot
 from tidegauge.model import record
 from tidegauge.prefetch import prefetch_next, prefetch_next_element, prefetch_next_up_to
 
-DAY, WEEK = 86_400.0, 604_800.0
 DAY_NODES, WEEK_NODES, OTHER_NODES = 288, 336, 128
 
 DAY_RATE, WEEK_RATE = 0.2, 0.3
@@ -191,7 +192,7 @@ def _rates(constants: Record, state: Record, moment: Record) -> tuple[float, flo
         return constants.alpha, constants.alpha * constants.beta / moment.ahead
     alpha, n = _level_rate(constants, moment.step), state.seen + 1.0
     if state.day.size and not state.day.ready:  # until the daily wave is known, the level must follow it
-        n = min(n, max(FIRST_DAY_STEPS, 3600 / moment.step))
+        n = min(n, max(FIRST_DAY_STEPS, HOUR / moment.step))
     beta = alpha * alpha / TREND_MEMORY
     if n * n * beta < 6 and not state.day.ready:  # until then, these rates give the least-squares line
         alpha, beta = max(alpha, (4 * n - 2) / (n * n + n)), 6 / (n * n + n) / moment.ahead
@@ -357,10 +358,10 @@ def _project(constants: Record, state: Record, moments: Pointer, bands: Pointer,
 class HoltWinters(Forecaster):
     """The Holt-Winters method.
 
-    With no `period` it follows the day and the week of the samples' times. A `period` is in seconds, or in samples
-    when they come with no times. `alpha`, `beta`, `gamma` and `weekly_gamma` smooth the level, the trend and the
-    seasons, and each step keeps `phi` of the trend. `alpha` is 0.3 when a `period` is given; with neither, the
-    level and trend rates follow from the step.
+    With no `period` it follows the day and the week of the samples' times. A `period` is a `timedelta`, or a
+    number of samples when they come with no times. `alpha`, `beta`, `gamma` and `weekly_gamma` smooth the level, the
+    trend and the seasons, and each step keeps `phi` of the trend. `alpha` is 0.3 when a `period` is given; with
+    neither, the level and trend rates follow from the step.
 
     >>> model = HoltWinters(period=4, alpha=0.3)
     >>> for y in [10, 20, 30, 20] * 3:
@@ -369,7 +370,7 @@ class HoltWinters(Forecaster):
     [10.0, 20.0, 30.0, 20.0, 10.0]
     """
 
-    period: float = 0.0
+    period: float | timedelta = 0.0
     alpha: float | None = None
     beta: float = 0.01
     gamma: float = DAY_RATE
@@ -386,7 +387,7 @@ class HoltWinters(Forecaster):
     def __post_init__(self) -> None:
         for rate in ("beta", "gamma", "weekly_gamma", "phi", *(() if self.alpha is None else ("alpha",))):
             self.require_between(rate, 0, 1)
-        self.require_between("period", 0, 1e9)
+        self.require_period(self.period, 0, 1e9)
 
     @classmethod
     def for_engine(cls, **parameters: Any) -> "HoltWinters":
@@ -398,7 +399,7 @@ class HoltWinters(Forecaster):
 
     def layout(self) -> np.dtype[Any]:
         precision = "f4" if self.compact else "f8"
-        nodes = DAY_NODES if self.compact or self.period <= DAY_NODES else 16_384
+        nodes = DAY_NODES if self.compact or cast(float, self.period) <= DAY_NODES else 16_384
         numbers = "step", "found", "origin", "ordinary", "level", "trend"
         incident = "mean_seasons", "mean_rise", "spread", "covariance", "rise_spread"
         return record(

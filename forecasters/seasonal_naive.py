@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,6 +10,7 @@ from numba import carray
 
 from tidegauge.compiler import Pointer, Record, inlined
 from tidegauge.forecasters.base import Forecaster
+from tidegauge.forecasters.durations import DAY
 from tidegauge.forecasters.interval import ERRORS, count_error, fill_band
 from tidegauge.model import record
 
@@ -58,7 +60,9 @@ def _project(constants: Record, state: Record, moments: Pointer, bands: Pointer,
 
 @dataclass
 class SeasonalNaive(Forecaster):
-    """Repeats the last season of `period` seconds, kept in at most `slots` values. Until then, the last value.
+    """Repeats the last season, kept in at most `slots` values. Until then, the last value.
+
+    The `period` is a `timedelta`, or a number of samples when they come with no times.
 
     >>> model = SeasonalNaive(period=3)
     >>> _ = model.learn_many([1, 5, 3, 2, float("nan"), 4])
@@ -66,14 +70,14 @@ class SeasonalNaive(Forecaster):
     [2.0, 5.0, 4.0, 2.0]
     """
 
-    period: float = 86400.0
+    period: float | timedelta = DAY
     slots: int = 1440
 
     name: ClassVar = "seasonal_naive"
     predict, learn, shift, project = _predict, _learn, _shift, _project
 
     def __post_init__(self) -> None:
-        self.require_between("period", 1e-3, 1e10)
+        self.require_period(self.period, 1e-3, 1e10)
         self.require_between("slots", 2, 100_000, whole=True)
 
     def layout(self) -> np.dtype[Any]:

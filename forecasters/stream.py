@@ -20,7 +20,10 @@ _CURSOR = record(
     ("gap", "f8"),  # seconds between the last two samples
     ("repeats", "i8"),  # gaps in a row of about that length
     ("agreeing", "f8"),  # gaps in the mean that is the step
+    ("needs_times", "?"),
+    ("refuses_times", "?"),
 )
+_LATEST = 1e11  # the year 5138 in seconds, and 1973 in milliseconds
 _SAME_STEP = 0.15  # months, and jittered scrapes, differ by less
 _LONGER_STEP = 8  # equal gaps in a row that are a new step, not missing samples
 
@@ -30,9 +33,11 @@ def _advance(cursor: Record, time: float) -> bool:
     """Move to this time, or by one step if it is NaN. Refuses to go back."""
     moment = cursor.moment
     if math.isnan(time):
+        if cursor.needs_times and not cursor.samples:
+            return False
         moment.step = moment.step or 1.0
         time, steps = moment.time + moment.step if cursor.samples else 0.0, 1.0
-    elif math.isinf(time) or (cursor.samples and time <= moment.time):
+    elif cursor.refuses_times or abs(time) > _LATEST or (cursor.samples and time <= moment.time):
         return False
     elif cursor.samples:
         gap = time - moment.time
@@ -107,6 +112,8 @@ class Stream:
         if saved:
             self.states[:], self.cursor[:] = saved
         self.cursor["link"] = model.link(self.states)
+        self.cursor["needs_times"], self.cursor["refuses_times"] = model.needs_times, bool(model.counted_period)
+        self._name, self._counted_period = model.name, model.counted_period
         self.learn_one = _bound(_learn_one, numba.float64, numba.float64)
         self.forecast = _bound(_forecast, numba.int64)
 
@@ -114,11 +121,20 @@ class Stream:
         expected = np.empty(len(values))
         taken = _learn_many(self.cursor, values, times, expected)
         if taken < len(values):
-            raise self.out_of_order(times[taken])
+            raise self.refusal(times[taken] if len(times) else math.nan)
         return expected
 
     def bands(self, horizon: int) -> NDArray[Any]:
         return _bands(self.cursor, horizon)
 
-    def out_of_order(self, time: float) -> ValueError:
+    def refusal(self, time: float) -> ValueError:
+        if math.isnan(time):
+            return ValueError(f"{self._name}: the period is a duration, so the samples need times")
+        if self._counted_period:
+            return ValueError(
+                f"{self._name}: with times, period={self._counted_period:g} could mean samples or seconds. "
+                "Give a duration, such as period=timedelta(hours=24), or leave out the times to count samples"
+            )
+        if _LATEST < abs(time) < math.inf:
+            return ValueError(f"the time {time:.0f} is too large for Unix seconds. Is it in milliseconds or finer?")
         return ValueError(f"times must be finite and increase, but {time} follows {self.cursor['moment']['time'][0]}")

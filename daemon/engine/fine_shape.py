@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from tidegauge.compiler import Record, inlined, subroutine
 from tidegauge.forecasters import season_table
+from tidegauge.forecasters.durations import DAY, HOUR
 from tidegauge.forecasters.outlook.detail import Curve, curve_at
-from tidegauge.forecasters.outlook.history import DAY, HOUR, MAIN
+from tidegauge.forecasters.outlook.history import MAIN
 
 _CLEAR = 4.0  # mean sizes of the detail, which for noise alone is 3.2 deviations
 _SHORT_SEASON = 3 * HOUR  # Outlook has such a season's detail already

@@ -13,7 +13,7 @@ from tidegauge.engine.moments import set_moment
 from tidegauge.engine.wall_clock import offsets
 from tidegauge.forecasters import base as forecaster
 from tidegauge.forecasters.base import BAND, MOMENT
-from tidegauge.forecasters.outlook.history import HOUR
+from tidegauge.forecasters.durations import HOUR
 
 
 def project(

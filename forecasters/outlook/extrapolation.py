@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidegauge.compiler import Record, inlined, subroutine
+from tidegauge.forecasters.durations import DAY, MONTH, WEEK, YEAR
 from tidegauge.forecasters.interval import student_quantile
 from tidegauge.forecasters.outlook.bank import Path, blend
 from tidegauge.forecasters.outlook.candidates import HOURLY, PLAIN, rates
 from tidegauge.forecasters.outlook.cycle import age_of_first, cycle_at, found_cycle
 from tidegauge.forecasters.outlook.detail import MEAN_ERROR_PER_DEVIATION, Curve, curve_at, detail_about
 from tidegauge.forecasters.outlook.folding import fill_gaps
-from tidegauge.forecasters.outlook.history import DAY, LENGTHS, MAIN, MONTH, WEEK, YEAR, read
+from tidegauge.forecasters.outlook.history import LENGTHS, MAIN, read
 from tidegauge.forecasters.outlook.incidents import clean_up
 from tidegauge.forecasters.outlook.seasons import whole_buckets
 from tidegauge.forecasters.outlook.trial import Plan

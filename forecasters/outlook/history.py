@@ -18,9 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidegauge.compiler import Record, inlined, subroutine
-
-MINUTE, HOUR, DAY, WEEK, YEAR = 60.0, 3600.0, 86400.0, 604800.0, 365.2425 * 86400
-MONTH = YEAR / 12
+from tidegauge.forecasters.durations import DAY, HOUR, MINUTE, MONTH, WEEK, YEAR
 
 SAMPLES, MINUTES, MAIN, DAYS = range(4)
 TIERS = 4

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidegauge.compiler import inlined, subroutine
+from tidegauge.forecasters.durations import DAY, HOUR, MINUTE, MONTH, WEEK, YEAR
 from tidegauge.forecasters.outlook.folding import Fold, fold, without_slower
-from tidegauge.forecasters.outlook.history import DAY, HOUR, MINUTE, MONTH, WEEK, YEAR
 
 FEWEST_CYCLES = 3
 _BLOCKS = 12

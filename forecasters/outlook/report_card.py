@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidegauge.compiler import Record
+from tidegauge.forecasters.durations import DAY, MONTH, WEEK, YEAR
 from tidegauge.forecasters.outlook.candidates import describe
-from tidegauge.forecasters.outlook.history import DAY, LENGTHS, MONTH, STARTS, WEEK, YEAR
+from tidegauge.forecasters.outlook.history import LENGTHS, STARTS
 from tidegauge.forecasters.outlook.model import Outlook
 
 _TESTS = 7

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidegauge.compiler import Record, inlined, subroutine
+from tidegauge.forecasters.durations import DAY, MONTH, WEEK, YEAR
 from tidegauge.forecasters.outlook.folding import Fold, fill_gaps, fold, phase_of, remove_cycle, without_slower
-from tidegauge.forecasters.outlook.history import DAY, MAIN, MONTH, SAMPLES, TIERS, WEEK, YEAR, first_centre, held, read
+from tidegauge.forecasters.outlook.history import MAIN, SAMPLES, TIERS, first_centre, held, read
 from tidegauge.forecasters.outlook.period_search import best_period, is_calendar, is_scheduled, judge, roundest, tame
 
 SEASONS = (

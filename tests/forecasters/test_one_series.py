@@ -1,12 +1,14 @@
 import copy
 import pickle
+from datetime import datetime, timedelta
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from tidegauge.forecasters import AR, FORECASTERS, SES, Holt, LinearTrend, SeasonalNaive
+from tidegauge.forecasters import AR, FORECASTERS, SES, Holt, HoltWinters, LinearTrend, SeasonalNaive
 
+HOURS = pd.date_range("2024-01-01", periods=48, freq="h")
 every_forecaster = pytest.mark.parametrize("kind", FORECASTERS.values())
 
 
@@ -70,6 +72,33 @@ def test_times_may_be_datetimes(zone):
     assert bulk.forecast(3) == single.forecast(3) == [0, 1, 2]
 
 
+@pytest.mark.parametrize("written", [str, datetime.date, pd.Timestamp.to_datetime64, pd.Timestamp.timestamp])
+def test_times_mean_the_same_however_they_are_written(written):
+    days, bulk, single = pd.date_range("2024-01-01", periods=3), SES(), SES()
+    bulk.learn_many([1, 2, 3], [written(day) for day in days])
+    single.learn_one(3, written(days[-1]))
+    for model in bulk, single:
+        with pytest.raises(ValueError, match=f"follows {days[-1].timestamp()}"):
+            model.learn_one(4, 0)
+
+
+def test_pandas_na_is_a_missing_value():
+    values, bulk, single, plain = [1, 2, pd.NA, 4], Holt(), Holt(), Holt()
+    bulk.learn_many(values)
+    for value in pd.array(values, "Int64"):
+        single.learn_one(value)
+    plain.learn_many([1, 2, np.nan, 4])
+    assert bulk.forecast(2) == single.forecast(2) == plain.forecast(2)
+
+
+@pytest.mark.parametrize("kind", [HoltWinters, SeasonalNaive])
+@pytest.mark.parametrize("period", [timedelta(hours=6), pd.Timedelta("6h"), np.timedelta64(6, "h")], ids=repr)
+def test_a_period_as_a_duration_equals_one_in_samples(kind, period):
+    y, timed, counted = noise(48) + 10 * (HOURS.hour % 6), kind(period=period), kind(period=6)
+    np.testing.assert_allclose(timed.learn_many(y, HOURS), counted.learn_many(y))
+    assert timed.forecast(6) == pytest.approx(counted.forecast(6))
+
+
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
@@ -80,6 +109,19 @@ def test_times_may_be_datetimes(zone):
         (lambda: SES().forecast(-1), "horizon must be a whole number of steps"),
         (lambda: SES().learn_many([1, 2], [5]), "2 values but 1 times"),
         (lambda: SES().learn_many([1, 2], [5, 4]), "4.0 follows 5.0"),
+        (lambda: SES().learn_one("high"), "a value must be a number.*not 'high'"),
+        (lambda: SES().learn_many([1, "high"]), "a value must be a number.*not 'high'"),
+        (lambda: SES().learn_many(HOURS), "values must be real numbers, not datetime64"),
+        (lambda: SES().learn_one(1, "2024-02-30"), "a time must be .* not '2024-02-30'"),
+        (lambda: SES().learn_one(1, pd.NaT), "a time must be .* not NaT"),
+        (lambda: SES().learn_one(1, np.datetime64("NaT", "s")), "a time must be .*NaT"),
+        (lambda: SES().learn_one(1, np.nan), "a time must be .* not nan"),
+        (lambda: SES().learn_one(1, 1_704_067_200_000), "milliseconds"),
+        (lambda: SES().learn_many([1, 2], pd.to_datetime(["2024-01-01", None])), "time at position 1 is missing"),
+        (lambda: SES().learn_many([1, 2], ["01/02/2024", "02/02/2024"]), "a time must be .*01/02/2024"),
+        (lambda: HoltWinters(period=24).learn_many(HOURS.hour, HOURS), "period=24 could mean samples or seconds"),
+        (lambda: copy.copy(SeasonalNaive(period=24)).learn_one(1, HOURS[0]), r"such as period=timedelta\(hours=24\)"),
+        (lambda: HoltWinters(period=timedelta(days=1)).learn_many([1, 2]), "the samples need times"),
         (lambda: SES().learn_many([[1, 2]]), r"shape \(1, 2\)"),
     ],
 )

@@ -5,8 +5,8 @@ from tests.conformance.fleet import Fleet, samples
 from tidegauge.compiler import kernel
 from tidegauge.forecasters import Outlook
 from tidegauge.forecasters import base as forecaster
+from tidegauge.forecasters.durations import DAY, HOUR, MINUTE, MONTH, WEEK, YEAR
 from tidegauge.forecasters.outlook import Report, report
-from tidegauge.forecasters.outlook.history import DAY, HOUR, MINUTE, MONTH, WEEK, YEAR
 
 START = 19_726 * DAY
 

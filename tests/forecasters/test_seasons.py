@@ -3,7 +3,7 @@ import pytest
 from scipy.signal import lfilter
 
 from tidegauge.forecasters import Outlook
-from tidegauge.forecasters.outlook.history import DAY, HOUR, MINUTE, MONTH, WEEK, YEAR
+from tidegauge.forecasters.durations import DAY, HOUR, MINUTE, MONTH, WEEK, YEAR
 
 START = 1_700_000_000
 

@@ -10,6 +10,7 @@ from tidegauge.errors import InputError
 
 if TYPE_CHECKING:
     from tidegauge.config import Config
+    from tidegauge.service.door import Door
 
 
 class LogLevel(StrEnum):
@@ -35,18 +36,52 @@ def command(
     follow: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="Also follow a growing file of records. Repeatable.")
     ] = None,
+    advertise_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="In a cluster: where the other nodes reach this one.")
+    ] = None,
     log_level: Annotated[LogLevel, typer.Option(help="The least important messages to log.")] = LogLevel.info,
 ) -> None:
     """Run the daemon: take samples, and serve forecasts, scores and alerts."""
     from tidegauge.service.process import serve
 
-    serve(lambda: _with_inputs(_load(config, listen, state_dir), stdin, follow or []), log_level)
+    def load() -> "Config":
+        return _advertising(_with_inputs(_load(config, listen, state_dir), stdin, follow or []), advertise_url)
+
+    serve(load, log_level, _kind_for)
 
 
 def state_folder(config: Path | None, state_dir: Path | None) -> Path:
     from tidegauge.store.folder import default_folder
 
     return (state_dir or _load(config, None, None).storage.directory or default_folder()).expanduser()
+
+
+def _kind_for(config: "Config") -> "type[Door]":
+    from tidegauge.kafka_clients import require_extra
+    from tidegauge.service.daemon import Daemon
+
+    if not config.cluster:
+        return Daemon
+    require_extra()
+    from tidegauge.cluster.node import Node
+
+    return Node
+
+
+def _advertising(config: "Config", url: str | None) -> "Config":
+    from pydantic import TypeAdapter, ValidationError
+
+    from tidegauge.config.endpoint import HttpUrl
+
+    if not url:
+        return config
+    if not config.cluster:
+        raise InputError("--advertise-url is for a node of a cluster, and the config has no `cluster`")
+    try:
+        TypeAdapter(HttpUrl).validate_python(url)
+    except ValidationError:
+        raise InputError("--advertise-url: this is not a URL such as http://10.0.0.7:9476") from None
+    return config.model_copy(update={"cluster": config.cluster.model_copy(update={"advertise_url": url})})
 
 
 def _with_inputs(config: "Config", stdin: bool, follow: list[Path]) -> "Config":

@@ -1,11 +1,12 @@
 """The config file. Every key is optional and an unknown key is an error."""
 
 from collections import Counter
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from tidegauge.config.alerts import Alerts
+from tidegauge.config.cluster import Cluster
 from tidegauge.config.exports import Exports
 from tidegauge.config.fields import Section, TimeZone
 from tidegauge.config.groups import Group
@@ -36,6 +37,7 @@ class Config(Section):
     server: Server = Field(default_factory=Server)
     storage: Storage = Field(default_factory=Storage)
     limits: Limits = Field(default_factory=Limits)
+    cluster: Cluster | None = None
 
     @field_validator("queries", "groups")
     @classmethod
@@ -44,3 +46,9 @@ class Config(Section):
             if name and count > 1:
                 raise ValueError(f"the name {name[:50]!r} is used {count} times: give each its own")
         return entries
+
+    @model_validator(mode="after")
+    def _cluster_has_state(self) -> Self:
+        if self.cluster and not self.storage.durable:
+            raise ValueError("a cluster hands partitions over through its state folder: remove `durable: false`")
+        return self

@@ -189,7 +189,7 @@ class Rulebook:
             rules = [self.config.rules[number] for number in numbers]
             settings = combined(rules, self.config.timezone, key[1])
             calendar = self.calendars.number(Calendar(str(settings.timezone), settings.holidays, settings.maintenance))
-            group = next((_group_name(rule) for rule in reversed(rules) if rule.absent_after), "")
+            group = next((group_name(rule) for rule in reversed(rules) if rule.absent_after), "")
             plan = self.plans[key] = Plan(numbers, settings, calendar, group)
         return plan
 
@@ -222,7 +222,7 @@ def _after_combining(rule: Rule) -> list[Matcher]:
     return [*kept, *(Matcher(label, "") for label in rule.aggregate.without)]
 
 
-def _group_name(rule: Rule) -> str:
+def group_name(rule: Rule) -> str:
     if not rule.match:
         return "all"
     exact = (one.value for one in rule.match.matchers if one.label == NAME and not one.pattern and not one.negated)

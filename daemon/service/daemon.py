@@ -9,14 +9,16 @@ from typing import Self
 from tidegauge.config import Config
 from tidegauge.engine.engine import Engine
 from tidegauge.engine.results import Results
-from tidegauge.engine.stream import Entry
+from tidegauge.engine.stream import Entry, Reconfigure
 from tidegauge.service import features
 from tidegauge.service.door import Door
 from tidegauge.service.journal import TICK_INTERVAL, wall_clock
-from tidegauge.service.keeper import Keeper
+from tidegauge.service.log_keeper import LogKeeper
 from tidegauge.service.rehearsal import rehearse
 from tidegauge.service.shard import Shard
+from tidegauge.service.worker import Worker
 from tidegauge.sources.decoded import Decoded
+from tidegauge.sources.intake import Intake
 from tidegauge.store.folder import open_folder
 from tidegauge.times import SECOND
 
@@ -29,7 +31,7 @@ class Daemon(Door, Shard):
     def __init__(self, config: Config, load_config: Callable[[], Config] | None = None) -> None:
         super().__init__(config, load_config)
         self.door, self.shards = self, {0: self}
-        self.keeper: Keeper | None = None
+        self.keeper: LogKeeper | None = None
 
     @property
     def write_error(self) -> str | None:
@@ -43,8 +45,10 @@ class Daemon(Door, Shard):
     async def running(self) -> AsyncIterator[Self]:
         async with AsyncExitStack() as stack:
             self.state_dir = stack.enter_context(open_folder(self.config.storage))
-            self._open_engine()
+            self.worker = Worker(self.journal)
             stack.callback(self.worker.stop)
+            self.intake = Intake(self.config, self.worker.register)
+            self.subscribe(self._tell_intake)
             self._attach(features, "attach_shard", "attach_door", "attach")
             await self.http.start()
             stack.push_async_callback(self.http.stop)
@@ -65,9 +69,7 @@ class Daemon(Door, Shard):
     async def _recover(self) -> None:
         if self.config.storage.durable:
             log.info("State is kept in %s.", self.state_dir)
-            self.keeper = keeper = Keeper(
-                self.state_dir, self.journal, self.worker, self.failures, self.before_snapshot
-            )
+            self.keeper = keeper = LogKeeper(self)
             await self.worker.call(lambda: keeper.recover(self.config))
             self.metrics.register(keeper)
             interval = min(SECOND, self.config.storage.snapshot_interval)
@@ -85,6 +87,14 @@ class Daemon(Door, Shard):
         if self.keeper:
             await self.keeper.snapshot()
         await self._run_contained(self.on_stop[::-1], "stop")
+
+    def _reconfigure(self, config: Config) -> None:
+        self.journal.submit(Reconfigure(config))
+        self.intake.reconfigure(config)
+
+    def _tell_intake(self, results: Results, recovering: bool) -> None:
+        if len(results.forgotten):
+            self.intake.forget(results.forgotten)
 
     async def _tick(self) -> None:
         await self.worker.call(self.journal.tick)

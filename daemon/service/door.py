@@ -40,8 +40,6 @@ class Door(Host, ABC):
         self.reloaded_well = True
         self.shards: dict[int, Shard] = {}
         """Those in this process that can answer, by number."""
-        self.dropped: Counter[str] = Counter()
-        """Samples that never reached an engine, by reason. `ingest` adds those that its argument lists."""
         self.queued_samples = 0
         self.http = HttpServer(config, self.failures, self._admit)
         self._load_config = load_config or (lambda: config)

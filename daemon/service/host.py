@@ -3,6 +3,7 @@
 import asyncio
 import importlib
 import pkgutil
+from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine
 from datetime import UTC, datetime
 from pathlib import Path
@@ -26,12 +27,14 @@ class Host:
     state_dir: Path
     """Exists and is private by the time features attach."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, failures: Failures | None = None) -> None:
         self.config = config
         self.ready = False
         self.metrics = CollectorRegistry()
         """The metrics about the daemon itself."""
-        self.failures = Failures()
+        self.failures = failures or Failures()
+        self.dropped: Counter[str] = Counter()
+        """Samples that never reached an engine, by reason."""
         self.parts: dict[type, Any] = {}
         """What features have made for other features, by its class."""
         self.scheduler = AsyncIOScheduler(timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None})

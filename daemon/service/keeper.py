@@ -1,8 +1,9 @@
-"""Keeps the journal's engine in a state folder: recovers it at the start, and bounds the log with snapshots."""
+"""Takes snapshots of a shard's engine, often enough to bound the stream that a recovery replays."""
 
 import asyncio
 import logging
 import time
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -11,19 +12,12 @@ from typing import TypeVar
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from tidegauge.config import Config
 from tidegauge.config.storage import Storage
-from tidegauge.engine.codec import encode
 from tidegauge.engine.snapshot import Interrupted, Snapshot
-from tidegauge.engine.stream import Entry
-from tidegauge.service.failures import Failures
-from tidegauge.service.journal import Journal
 from tidegauge.service.refusals import Overloaded
-from tidegauge.service.worker import Worker
-from tidegauge.store.log import LogWriter, segments
-from tidegauge.store.recovery import Recovery
+from tidegauge.service.shard import Shard
 from tidegauge.store.saving import Buffer, drop_spare, head_buffer, require_room, save, state_size
-from tidegauge.store.snapshot_file import snapshots
+from tidegauge.store.snapshot_file import Annex
 from tidegauge.times import SECOND
 
 log = logging.getLogger("tidegauge")
@@ -33,54 +27,18 @@ Value = TypeVar("Value")
 RETRY_SECONDS = 30
 
 
-class LocalLog:
-    def __init__(self, writer: LogWriter) -> None:
-        self._writer = writer
-
-    def stage(self, entry: Entry) -> int:
-        return self._writer.stage(encode(entry))
-
-    def commit(self, entry: Entry | None = None) -> int:
-        return self._writer.commit(None if entry is None else encode(entry))
-
-
 class Keeper(Collector):
-    def __init__(
-        self, folder: Path, journal: Journal, worker: Worker, failures: Failures, settlers: list[Callable[[], None]]
-    ) -> None:
-        self._folder, self._journal, self._worker = folder, journal, worker
-        self._failures, self._settlers = failures, settlers
+    def __init__(self, shard: Shard) -> None:
+        self._folder, self._journal, self._worker = shard.state_dir, shard.journal, shard.worker
+        self._failures, self._settlers = shard.failures, shard.before_snapshot
         self._loop = asyncio.get_running_loop()
-        self._writer = LogWriter(folder, 0)
         self._saving: asyncio.Task[None] | None = None
         self._abandon = False
         self._retry_at = 0.0
-        # Of the newest snapshot: when it was begun, its size, and the journal's and the writer's totals then.
+        # Of the newest snapshot: when it was begun, its size, and the journal's and the stream's totals then.
         self._saved_at, self._saved_size = time.time(), 0
         self._busy_before, self._written_before = 0.0, 0
         self._snapshot_bytes, self._longest_pause = 0, 0.0
-
-    def recover(self, config: Config) -> None:
-        """On the engine thread."""
-        started, journal = time.monotonic(), self._journal
-        recovery = Recovery(self._folder, config)
-        journal.engine, first = recovery.engine, recovery.engine.position
-        for position, entry in recovery.entries():
-            journal.apply(entry, position, recovering=True, publish=position > recovery.settled)
-        journal.position = journal.engine.position
-        self._writer = LogWriter(self._folder, journal.position)
-        journal.log = LocalLog(self._writer)
-        self._written_before = -sum(path.stat().st_size for at, path in segments(self._folder).items() if at > first)
-        if newest := snapshots(self._folder).get(first):
-            self._saved_at, self._saved_size = min(newest.stat().st_mtime, time.time()), newest.stat().st_size
-        if journal.position:
-            log.info(
-                "Recovered %d series in %.1f s, from %s and %d entries of the log.",
-                len(journal.engine.registry),
-                time.monotonic() - started,
-                "a snapshot" if newest else "no snapshot",
-                journal.position - first,
-            )
 
     async def review(self, storage: Storage) -> None:
         """Start a snapshot if one is due."""
@@ -93,10 +51,10 @@ class Keeper(Collector):
         wanted = (
             age >= storage.snapshot_interval / SECOND
             or self._journal.busy_seconds - self._busy_before >= storage.max_replay / SECOND
-            or self._writer.written - self._written_before >= storage.max_log_size
+            or self._logged - self._written_before >= storage.max_log_size
         )
         if wanted and abs(age) >= self._saved_size / storage.snapshot_traffic and time.monotonic() >= self._retry_at:
-            self._saving = asyncio.create_task(asyncio.to_thread(self._save))
+            self._saving = asyncio.create_task(self._take())
 
     async def snapshot(self) -> None:
         """Take one now, in place of any that is under way. A failure is reported, and loses nothing."""
@@ -104,12 +62,12 @@ class Keeper(Collector):
             self._abandon = True
             await self._saving
         self._abandon = False
-        self._saving = asyncio.create_task(asyncio.to_thread(self._save))
+        self._saving = asyncio.create_task(self._take())
         await self._saving
 
     def collect(self) -> Iterator[Metric]:
         written = CounterMetricFamily("tidegauge_storage_written_bytes", "Written to the state folder.", labels=["to"])
-        written.add_metric(["log"], self._writer.written)
+        written.add_metric(["log"], self._logged)
         written.add_metric(["snapshots"], self._snapshot_bytes)
         yield written
         yield GaugeMetricFamily(
@@ -120,13 +78,28 @@ class Keeper(Collector):
             "tidegauge_snapshot_pause_seconds", "The last snapshot's longest pause of ingest.", self._longest_pause
         )
 
+    @property
+    @abstractmethod
+    def _logged(self) -> int:
+        """How many bytes of the stream this process has seen."""
+
+    @abstractmethod
+    def _cut(self) -> Annex | None:
+        """On the engine thread, as a snapshot begins. Returns what else it must hold."""
+
+    def _begin_from(self, snapshot: Path) -> None:
+        self._saved_at, self._saved_size = min(snapshot.stat().st_mtime, time.time()), snapshot.stat().st_size
+
+    async def _take(self) -> None:
+        await asyncio.to_thread(self._save)
+
     def _save(self) -> None:
         began_at, self._longest_pause = time.time(), 0.0
         try:
             drop_spare(self._folder)
             require_room(self._folder, self._pause(lambda: state_size(self._journal.engine)))
-            snapshot, busy, written = self._pause(partial(self._begin, head_buffer(self._journal.engine)))
-            size = save(self._folder, snapshot, self._pause, self._settle).stat().st_size
+            snapshot, annex, busy, written = self._pause(partial(self._begin, head_buffer(self._journal.engine)))
+            size = save(self._folder, snapshot, self._pause, self._settle, annex).stat().st_size
         except Interrupted:
             return
         except Exception as error:
@@ -142,10 +115,9 @@ class Keeper(Collector):
             self._longest_pause * 1e3,
         )
 
-    def _begin(self, buffer: Buffer) -> tuple[Snapshot, float, int]:
-        self._journal.commit()
-        self._writer.close_segment()
-        return Snapshot(self._journal.engine, buffer.copy), self._journal.busy_seconds, self._writer.written
+    def _begin(self, buffer: Buffer) -> tuple[Snapshot, Annex | None, float, int]:
+        annex = self._cut()
+        return Snapshot(self._journal.engine, buffer.copy), annex, self._journal.busy_seconds, self._logged
 
     def _settle(self) -> None:
         self._pause(self._journal.commit)

@@ -14,6 +14,7 @@ from contextlib import suppress
 from tidegauge.config import Config
 from tidegauge.errors import InputError
 from tidegauge.service.daemon import Daemon
+from tidegauge.service.door import Door
 from tidegauge.service.refusals import Overloaded
 
 log = logging.getLogger("tidegauge")
@@ -23,7 +24,11 @@ OPEN_FILES = 65_536
 YOUNG_OBJECTS = 20_000  # by default, the objects of requests in progress live long enough to cause full collections
 
 
-def serve(load_config: Callable[[], Config], log_level: str = "info") -> None:
+def serve(
+    load_config: Callable[[], Config],
+    log_level: str = "info",
+    kind_for: Callable[[Config], type[Door]] = lambda _: Daemon,
+) -> None:
     """Run until SIGTERM or SIGINT."""
     logging.Formatter.converter = time.gmtime
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%SZ", force=True)
@@ -34,10 +39,11 @@ def serve(load_config: Callable[[], Config], log_level: str = "info") -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(OPEN_FILES, hard) if hard > 0 else OPEN_FILES), hard))
     sys.setswitchinterval(SWITCH_SECONDS)
     gc.set_threshold(YOUNG_OBJECTS)
-    asyncio.run(_serve(Daemon(load_config(), load_config)))
+    config = load_config()
+    asyncio.run(_serve(kind_for(config)(config, load_config)))
 
 
-async def _serve(daemon: Daemon) -> None:
+async def _serve(daemon: Door) -> None:
     loop, started, stopping = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
 
     def stop() -> None:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, TypeVar
 from tidegauge.config import Config
 from tidegauge.engine.engine import Engine
 from tidegauge.engine.results import Results
-from tidegauge.engine.stream import Entry, Reconfigure
+from tidegauge.engine.stream import Entry
+from tidegauge.service.failures import Failures
 from tidegauge.service.host import Host
 from tidegauge.service.journal import Journal, Subscriber
 from tidegauge.service.worker import Worker
-from tidegauge.sources.intake import Intake
 
 if TYPE_CHECKING:
     from tidegauge.service.door import Door
@@ -24,11 +24,10 @@ class Shard(Host, ABC):
 
     door: "Door"
     worker: Worker
-    intake: Intake
     number = 0
 
-    def __init__(self, config: Config) -> None:
-        super().__init__(config)
+    def __init__(self, config: Config, failures: Failures | None = None) -> None:
+        super().__init__(config, failures)
         self.journal = Journal(Engine(config), self.failures)
         self.before_snapshot: list[Callable[[], None]] = []
         """Called on a thread of their own. Each must make durable all that its subscriber has been given so far, as
@@ -62,15 +61,9 @@ class Shard(Host, ABC):
         """Whether this is the one shard that does the job of this name."""
         return True
 
-    def _open_engine(self) -> None:
-        self.worker = Worker(self.journal)
-        self.intake = Intake(self.config, self.worker.register)
-        self.subscribe(self._tell_intake)
+    async def note(self, name: str, value: int) -> None:
+        """Keep how far a job has come, for its next owner. A single process can tell that from its engine."""
 
-    def _reconfigure(self, config: Config) -> None:
-        self.journal.submit(Reconfigure(config))
-        self.intake.reconfigure(config)
-
-    def _tell_intake(self, results: Results, recovering: bool) -> None:
-        if len(results.forgotten):
-            self.intake.forget(results.forgotten)
+    def noted(self, name: str) -> int | None:
+        """The last value noted, or 0; or None in a single process."""
+        return None

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from tidegauge.engine.stream import Batch, Register
 from tidegauge.series import Series
 from tidegauge.service.journal import Journal
+from tidegauge.service.refusals import Overloaded
 from tidegauge.sources.intake import Admitted
 
 Value = TypeVar("Value")
@@ -32,7 +33,7 @@ class Worker:
         self._loop = asyncio.get_running_loop()
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._group: list[tuple[Admitted, asyncio.Future[Any]]] = []
-        self._group_samples = 0
+        self._group_samples, self._stopped = 0, False
         threading.Thread(target=self._run, name="engine", daemon=True).start()
 
     def call(self, function: Callable[[], Value]) -> asyncio.Future[Value]:
@@ -44,6 +45,8 @@ class Worker:
         return self._put(admit, True)
 
     def stop(self) -> None:
+        """Jobs given after this fail."""
+        self._stopped = True
         self._jobs.put(None)
 
     def register(self, series: Sequence[Series]) -> NDArray[np.int32]:
@@ -54,7 +57,10 @@ class Worker:
 
     def _put(self, function: Callable[[], Any], is_batch: bool) -> asyncio.Future[Any]:
         future = self._loop.create_future()
-        self._jobs.put((function, future, is_batch))
+        if self._stopped:
+            future.set_exception(Overloaded("not_ready", "the engine has stopped, or moved to another node"))
+        else:
+            self._jobs.put((function, future, is_batch))
         return future
 
     def _run(self) -> None:

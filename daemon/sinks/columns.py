@@ -39,11 +39,11 @@ class Exporter:
         self._forecasts = HorizonForecasts()
         self._turn = asyncio.Lock()
 
-    async def gather(self, latest: Latest) -> tuple[list[Column], NDArray[np.object_]]:
+    async def gather(self, latest: Latest, crowded: bool = False) -> tuple[list[Column], NDArray[np.object_]]:
         """The columns, with those of one family next to each other, and the encoded labels of their series."""
         wanted = self.export.families
         async with self._turn:
-            rows, labels, renewed = await asyncio.to_thread(self._catalogue.select, latest)
+            rows, labels, renewed = await asyncio.to_thread(self._catalogue.select, latest, crowded)
             self._forecasts.forget(renewed)
             columns = [Column(family, np.arange(len(rows)), rows[family]) for family in FAMILIES if family in wanted]
             groups = await asyncio.to_thread(_by_outlook, latest, rows)

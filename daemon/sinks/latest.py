@@ -55,10 +55,15 @@ class Catalogue:
         self._matched = np.zeros(0, np.bool_)
         self._encoded = np.zeros(0, object)
 
-    def select(self, latest: Latest) -> tuple[NDArray[Any], NDArray[np.object_], NDArray[np.intp]]:
-        """The rows to export; their encoded labels, no two alike; and the ids that have changed hands since last."""
+    def select(
+        self, latest: Latest, crowded: bool = False
+    ) -> tuple[NDArray[Any], NDArray[np.object_], NDArray[np.intp]]:
+        """The rows to export; their encoded labels, no two alike; and the ids that have changed hands since last.
+
+        It is `crowded` when the series of other shards bring the export over `MOST_EXPORTED_UNASKED`.
+        """
         renewed = self._follow(latest)
-        rows = latest.rows[self._chosen(latest)]
+        rows = latest.rows[self._chosen(latest, crowded)]
         ids = rows["id"]
         for series_id in ids[~self._encoded[ids].astype(np.bool_)].tolist():
             self._encoded[series_id] = self._encode(output_labels(latest.series[series_id]))
@@ -84,9 +89,9 @@ class Catalogue:
         self._owners = owners
         return np.array(changed, np.intp)
 
-    def _chosen(self, latest: Latest) -> NDArray[np.bool_]:
+    def _chosen(self, latest: Latest, crowded: bool) -> NDArray[np.bool_]:
         ids, choice = latest.rows["id"], self._export.series
-        if choice == "all" or (choice == "auto" and len(ids) <= MOST_EXPORTED_UNASKED):
+        if choice == "all" or (choice == "auto" and not crowded and len(ids) <= MOST_EXPORTED_UNASKED):
             return np.ones(len(ids), np.bool_)
         if choice == "none":
             return self._matched[ids]

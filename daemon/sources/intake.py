@@ -4,6 +4,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +12,13 @@ from numpy.typing import NDArray
 from tidegauge.config import Config
 from tidegauge.config.rules import MAX_LATE_STEPS, Aggregate
 from tidegauge.engine.inputs import EVENT, RELAYED
+from tidegauge.engine.memory import converted, copied
 from tidegauge.engine.rulebook import Rulebook
 from tidegauge.engine.stream import Batch
 from tidegauge.errors import InputError
 from tidegauge.series import Kind, Series
 from tidegauge.sources.aliases import UNKNOWN, AliasTable
+from tidegauge.sources.checks import UNREADABLE_BEFORE, OverLimitError, check_series, explain_time, plausible_times
 from tidegauge.sources.decoded import MAX_PROBLEMS, UNSTAMPED, Decoded
 from tidegauge.sources.screening import (
     BAD_TIMESTAMP,
@@ -27,14 +30,12 @@ from tidegauge.sources.screening import (
     STANDBY_REPLICA,
     screen,
 )
-from tidegauge.times import DAY, MINUTE, SECOND, format_duration, rfc3339
+from tidegauge.times import DAY, MINUTE, SECOND
 
 _ALIASES_PER_SERIES = 8  # room for replicas, aggregated pods and the many series that are filtered out
 _MIN_ALIASES = 1 << 20
 _MAX_KINDS = 100_000
 _RETRIES_PER_MINUTE = 1000  # in case room has come about in a way that is not seen here
-_UNITS = {"seconds": 1, "milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
-_YEAR = 365 * DAY
 
 
 @dataclass
@@ -46,8 +47,8 @@ class Admitted:
     """The samples that are not in the batch, by reason, including those that the decoder left out."""
 
 
-class _OverLimitError(InputError):
-    pass
+def most_aliases(config: Config) -> int:
+    return max(_MIN_ALIASES, _ALIASES_PER_SERIES * (config.limits.max_series or 0))
 
 
 class Intake:
@@ -68,7 +69,7 @@ class Intake:
         """Every series is registered again with its next sample, as the new config may treat it differently."""
         self._limits = config.limits
         self._replica_labels = frozenset(config.inputs.replica_labels)
-        self._aliases = AliasTable(max(_MIN_ALIASES, _ALIASES_PER_SERIES * (config.limits.max_series or 0)))
+        self._aliases = AliasTable(most_aliases(config))
         self._minute = 0
         shared = any(rule.kind == "event" or isinstance(rule.aggregate, Aggregate) for rule in config.rules)
         self._rulebook = Rulebook(config) if shared else None
@@ -76,14 +77,12 @@ class Intake:
     def admit(self, decoded: Decoded, now: int) -> Admitted:
         """Every sample of `decoded` is either in the batch or counted as refused."""
         if decoded.kinds:
-            self._learn_kinds(decoded.kinds)
+            self.learn_kinds(decoded.kinds)
         if now // MINUTE != self._minute:
             self._minute, self._retries = now // MINUTE, max(self._retries, _RETRIES_PER_MINUTE)
             self._aliases.set_clock(self._minute)
         ids, replicas, unknown = self._aliases.look_up(np.ascontiguousarray(decoded.aliases))
-        # In a unit finer than seconds, a time in 1970 is a coarser unit's number.
-        earliest = _YEAR if decoded.unit != "seconds" else -1969 * _YEAR
-        latest = now + self._limits.max_future
+        earliest, latest = plausible_times(decoded.unit, now, self._limits)
         if unknown + self._retry(decoded.aliases, ids):
             ids, replicas = self._meet(decoded, ids, replicas, earliest, latest)
 
@@ -112,6 +111,13 @@ class Intake:
         self._senders[ids[ids < len(self._senders)]] = np.zeros(1, SENDER)
         self._retries += len(ids)
 
+    def export(self) -> tuple[dict[str, Kind], NDArray[Any]]:
+        """A copy of what later batches depend on: the metadata, and each series' stamps and leading replica."""
+        return dict(self._kinds), copied(self._senders)
+
+    def restore(self, kinds: dict[str, Kind], senders: NDArray[Any]) -> None:
+        self._kinds, self._senders = kinds, converted(senders, SENDER)
+
     def _retry(self, aliases: NDArray[np.uint64], ids: NDArray[np.int32]) -> int:
         """Each series that ends lets one that had no room ask again. If all did, a full daemon would do little else."""
         if not (self._has_been_full and self._retries):
@@ -136,7 +142,7 @@ class Intake:
             try:
                 valid[new], new_replicas[new] = self._series(decoded, int(places[firsts[new]]))
             except InputError as error:
-                new_ids[new] = LABEL_LIMIT if isinstance(error, _OverLimitError) else INVALID_SERIES
+                new_ids[new] = LABEL_LIMIT if isinstance(error, OverLimitError) else INVALID_SERIES
         if valid:
             new_ids[list(valid)] = registered = self._register(list(valid.values()))
             self._note_senders(registered, list(valid.values()))
@@ -150,7 +156,7 @@ class Intake:
     def _series(self, decoded: Decoded, place: int) -> tuple[Series, int]:
         """The sample's series, and a number for the replica of a highly available pair that sent it, or 0."""
         series, replica = decoded.describe(place), 0
-        self._check(series)
+        check_series(series, self._limits)
         if series.source == "remote_write":
             if names := [value for name, value in series.labels if name in self._replica_labels]:
                 replica = zlib.crc32(repr(names).encode()) % 0xFFFF + 1
@@ -159,27 +165,6 @@ class Intake:
             if series.name in self._kinds:
                 series = replace(series, kind=self._kinds[series.name])
         return series, replica
-
-    def _check(self, series: Series) -> None:
-        if not series.name:
-            raise InputError("the metric name is empty")
-        if series.labels and not series.labels[0][0]:
-            raise InputError(f"{series.name[:50]!r} has a label with an empty name")
-        if len(series.labels) > self._limits.max_labels:
-            raise _OverLimitError(
-                f"{series.name[:50]!r} has {len(series.labels)} labels, "
-                f"and limits.max_labels is {self._limits.max_labels}"
-            )
-        for name, value in (("__name__", series.name), *series.labels):
-            try:
-                size = max(len(name.encode()), len(value.encode()))
-            except UnicodeError:
-                raise InputError(f"label {name[:50]!r} of {series.name[:50]!r} is not valid Unicode") from None
-            if size > self._limits.max_label_length:
-                raise _OverLimitError(
-                    f"label {name[:50]!r} of {series.name[:50]!r} is {size} bytes long, "
-                    f"and limits.max_label_length is {self._limits.max_label_length}"
-                )
 
     def _note_senders(self, ids: NDArray[np.int32], series: list[Series]) -> None:
         if ids.max() >= len(self._senders):
@@ -199,7 +184,7 @@ class Intake:
         allowance = min(route.plan.settings.allow_late, MAX_LATE_STEPS * route.bucketing.step or DAY)
         return max(allowance // 2, SECOND)
 
-    def _learn_kinds(self, kinds: Mapping[str, Kind]) -> None:
+    def learn_kinds(self, kinds: Mapping[str, Kind]) -> None:
         """Metadata comes after the first samples, so the series that it is news for are registered again."""
         news = []
         for name, kind in kinds.items():
@@ -214,25 +199,10 @@ class Intake:
         if code == NO_ROOM:
             return f"there is no room for a new series: limits.max_series is {self._limits.max_series}"
         if code == BAD_TIMESTAMP:
-            return _explain_time(int(decoded.times[place]), decoded.unit, now, self._limits.max_future)
+            return explain_time(int(decoded.times[place]), decoded.unit, now, self._limits.max_future)
         try:
             self._series(decoded, place)
         except InputError as error:
             return str(error)
         self._aliases.discard(np.array([code], np.int32))  # the fault lay elsewhere in the body that first had it
-        return "the series was unreadable in an earlier request"
-
-
-def _explain_time(time: int, unit: str, now: int, max_future: int) -> str:
-    number = time / SECOND * _UNITS[unit]
-    for other, per_second in _UNITS.items():
-        if other != unit and now / 2 < number / per_second * SECOND < now * 2:
-            return f"the timestamp looks like {other}, and this input takes {unit}"
-    if not -1969 * _YEAR < time < 8000 * _YEAR:
-        return f"the timestamp is out of range: this input takes Unix {unit}"
-    if time < now:
-        return f"the timestamp, read as {unit}, is {rfc3339(time)}: it is missing or in another unit"
-    return (
-        f"the timestamp {rfc3339(time)} is {format_duration(time - now, terms=2)} ahead of this machine's clock, "
-        f"and limits.max_future is {format_duration(max_future)}"
-    )
+        return UNREADABLE_BEFORE

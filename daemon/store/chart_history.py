@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import shutil
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from tidegauge.engine.memory import copied, grown
 from tidegauge.store.chart_points import OFFSETS, POINT, TRAIL, follow, thin
-from tidegauge.store.folder import numbered, private, sync_folder
+from tidegauge.store.folder import UNFINISHED, numbered, private, sync_folder
 from tidegauge.times import HOUR, MINUTE, SECOND
 
 CELLS_PER_SECOND = 333  # for the whole fleet, so that 100,000 series get five minutes each
@@ -79,6 +80,9 @@ class ChartHistory:
         for first, path in numbered(self.folder, _SUFFIX).items():
             if first >= self._first:
                 path.unlink()
+            elif first + SEGMENT_POINTS > self._first and path.stat().st_nlink > 1:
+                # A cluster's partition links its predecessor's files, and that node may still be writing this one.
+                Path(shutil.copy2(path, self.folder / UNFINISHED)).replace(path)
 
     def add(self, rows: NDArray[Any], owners: NDArray[np.uint64], width: int) -> None:
         """`owners` has the hash of each id's series. After an `OSError`, the rows have been taken all the same."""

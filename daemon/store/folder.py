@@ -32,8 +32,11 @@ def open_folder(storage: Storage) -> Iterator[Path]:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[Path]:
-    """The kernel drops the lock when its process dies, so a crash leaves nothing to clean up."""
+def locked(folder: Path, *, shared: bool = False) -> Iterator[Path]:
+    """The kernel drops the lock when its process dies, so a crash leaves nothing to clean up.
+
+    The nodes of a cluster hold it `shared`, which keeps out a single process.
+    """
     folder = folder.expanduser().absolute()
     with ExitStack() as stack:
         try:
@@ -41,8 +44,8 @@ def locked(folder: Path) -> Iterator[Path]:
             _require_our_own(folder)
             with suppress(PermissionError):  # a mounted volume may belong to root; its files are still private
                 folder.chmod(0o700)
-            lock = stack.enter_context(open(folder / "lock", "a", opener=private))
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            lock = stack.enter_context(open(folder / "lock", "a+", opener=private))
+            fcntl.flock(lock, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError(f"{folder} is in use by another tidegauge: stop it, or use another --state-dir") from None
         except OSError as error:

@@ -34,8 +34,7 @@ def load(path: Path, config: Config, *, details: bool = False, threads: int = 1)
         blocks = [engine.registry.blocks[stored["number"]] for stored in index["blocks"]]
         restarted = set().union(*pool.map(partial(_fill, reader), blocks, index["blocks"]))
         if stages := index.get("stages"):
-            arrays = {name: reader.read_array(stored) for name, stored in stages["arrays"].items()}
-            engine.stages.restore(SavedStages(index["end"], json.loads(reader.read_bytes(stages["meta"])), arrays))
+            engine.stages.restore(SavedStages(index["end"], *reader.read_annex(stages)))
     if restarted:
         log.warning(
             "These models have changed and learn afresh, while the rest is kept: %s.", ", ".join(sorted(restarted))

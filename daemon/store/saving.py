@@ -16,7 +16,7 @@ from tidegauge.engine.memory import copied, zeros
 from tidegauge.engine.snapshot import Snapshot
 from tidegauge.engine.stages import Arrays
 from tidegauge.store.log import segments
-from tidegauge.store.snapshot_file import as_bytes, snapshots, write_snapshot
+from tidegauge.store.snapshot_file import Annex, as_bytes, snapshots, write_snapshot
 
 Value = TypeVar("Value")
 
@@ -26,7 +26,9 @@ class Pause(Protocol):
         """Run a function on the engine's thread, and wait for it."""
 
 
-def save(folder: Path, snapshot: Snapshot, pause: Pause, settle: Callable[[], None]) -> Path:
+def save(
+    folder: Path, snapshot: Snapshot, pause: Pause, settle: Callable[[], None], annex: Annex | None = None
+) -> Path:
     """`settle` is called after the last block, to make durable the log and the results that the blocks have seen."""
     with write_snapshot(folder, snapshot.position) as writer:
         meta, arrays = snapshot.head()
@@ -42,10 +44,9 @@ def save(folder: Path, snapshot: Snapshot, pause: Pause, settle: Callable[[], No
             index["blocks"].append({"number": number, "position": position, "arrays": stored})
         stages = pause(snapshot.stages)
         index["end"] = stages.position
-        index["stages"] = {
-            "meta": writer.add_bytes(json.dumps(stages.meta).encode()),
-            "arrays": {name: writer.add_array(array) for name, array in stages.arrays.items()},
-        }
+        index["stages"] = writer.add_annex(Annex(stages.meta, stages.arrays))
+        if annex:
+            index["annex"] = writer.add_annex(annex)
         settle()
         writer.finish(index)
     return snapshots(folder)[snapshot.position]

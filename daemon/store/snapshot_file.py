@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, TypedDict, cast
+from typing import Any, BinaryIO, NamedTuple, TypedDict, cast
 
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
@@ -36,6 +36,13 @@ class StoredArray(Extent):
     """As in NumPy's own file format: `"<f8"`, or a list of fields with their names, types and shapes."""
 
 
+class Annex(NamedTuple):
+    """State that is saved beside an engine's blocks."""
+
+    meta: dict[str, Any]
+    arrays: dict[str, NDArray[Any]]
+
+
 def snapshots(folder: Path) -> dict[int, Path]:
     """By the position after which the log must be replayed, in order."""
     return numbered(folder / "snapshots", SUFFIX)
@@ -58,6 +65,10 @@ class SnapshotWriter:
 
     def add_bytes(self, content: bytes) -> Extent:
         return self._add(memoryview(content))
+
+    def add_annex(self, annex: Annex) -> dict[str, Any]:
+        meta = self.add_bytes(json.dumps(annex.meta).encode())
+        return {"meta": meta, "arrays": {name: self.add_array(array) for name, array in annex.arrays.items()}}
 
     def finish(self, index: dict[str, Any]) -> None:
         extent = self.add_bytes(json.dumps(index).encode())
@@ -117,6 +128,10 @@ class SnapshotReader:
         array = np.empty(stored["shape"], stored_type(stored))
         self.read_into(stored, array)
         return array
+
+    def read_annex(self, stored: dict[str, Any]) -> Annex:
+        arrays = {name: self.read_array(one) for name, one in stored["arrays"].items()}
+        return Annex(json.loads(self.read_bytes(stored["meta"])), arrays)
 
     def read_into(self, stored: StoredArray, array: NDArray[Any]) -> None:
         """`array` has the stored type and shape."""

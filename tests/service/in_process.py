@@ -40,7 +40,7 @@ class Running(Client):
 
 
 @contextmanager
-def running(keys=None, state_dir=None, prepare=lambda daemon: None):
+def running(keys=None, state_dir=None, prepare=lambda daemon: None, kind=Daemon):
     """`keys` is read again at each reload. Without a `state_dir`, nothing is kept."""
 
     def load():
@@ -53,7 +53,7 @@ def running(keys=None, state_dir=None, prepare=lambda daemon: None):
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
     try:
-        handle = Running(Daemon(load(), load), loop)
+        handle = Running(kind(load(), load), loop)
         prepare(handle.daemon)
         life = handle.daemon.running()
         handle.run(life.__aenter__())

@@ -5,6 +5,7 @@ import hashlib
 import json
 import logging
 import os
+import socket
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -36,7 +37,9 @@ def attach_door(door: Door) -> None:
 
 
 async def _follow(door: Door, stream: LineStream, path: Path) -> None:
-    bookmark = door.state_dir / f"follow-{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}.json"
+    # The nodes of a cluster share the folder, and each has files of its own.
+    name = os.fsencode(f"{socket.gethostname()}:{path}" if door.config.cluster else path)
+    bookmark = door.state_dir / f"follow-{hashlib.sha256(name).hexdigest()[:16]}.json"
     position = None
     # Without it the file is read from its start, and the records that were judged before are ignored as repeats.
     with suppress(OSError, ValueError, TypeError):

@@ -8,12 +8,14 @@ from itertools import chain
 
 from aiohttp import web
 from prometheus_client import Gauge, generate_latest
+from prometheus_client.core import Metric
+from prometheus_client.registry import Collector
 
 from tidegauge.service.access import is_loopback
-from tidegauge.service.daemon import Daemon
-from tidegauge.sinks.columns import Exporter
+from tidegauge.service.door import Door
+from tidegauge.service.exporting import Exporting
 from tidegauge.sinks.labels import label_text
-from tidegauge.sinks.latest import MOST_EXPORTED_UNASKED, Latest
+from tidegauge.sinks.latest import MOST_EXPORTED_UNASKED
 
 log = logging.getLogger("tidegauge")
 
@@ -23,24 +25,26 @@ PATIENCE_SECONDS = 5  # half of Prometheus's default time-out
 STALLED_SECONDS = 30
 
 
-def attach(daemon: Daemon) -> None:
-    daemon.route("GET", "/metrics", _Scrapes(daemon).serve, "read")
+def attach_door(door: Door) -> None:
+    door.route("GET", "/metrics", _Scrapes(door).serve, "read")
 
 
 class _Scrapes:
-    def __init__(self, daemon: Daemon) -> None:
-        self._daemon = daemon
-        self._exporter = Exporter(daemon.config.exports.metrics, _encode, daemon.call)
+    def __init__(self, door: Door) -> None:
+        self._door = door
+        self._exporting = Exporting(door, door.config.exports.metrics, _encode)
         self._slots = asyncio.Semaphore(SCRAPES_AT_ONCE)
         self._explained = False
         self._left_out = Gauge(
-            "tidegauge_series_not_exported", "Reporting series that /metrics leaves out.", registry=daemon.metrics
+            "tidegauge_series_not_exported", "Reporting series that /metrics leaves out.", registry=door.metrics
         )
 
     async def serve(self, request: web.Request) -> web.StreamResponse:
         async with self._slots:
             results = await self._results()
-            chunks: Iterator[bytes] = chain([await asyncio.to_thread(generate_latest, self._daemon.metrics)], results)
+            chunks: Iterator[bytes] = chain(
+                [await asyncio.to_thread(generate_latest, _OwnMetrics(self._door))], results
+            )
             reply = web.StreamResponse(headers={"Content-Type": CONTENT_TYPE, "Vary": "Accept-Encoding"})
             # Compressing costs more than rendering, and saves nothing on loopback.
             if "gzip" in request.headers.get("Accept-Encoding", "") and not is_loopback(request.remote or ""):
@@ -54,21 +58,21 @@ class _Scrapes:
                 if request.transport:
                     request.transport.abort()  # or half of the series would pass for all of them
                 if not isinstance(error, TimeoutError | ConnectionError):
-                    self._daemon.failures.report("metrics", error)
+                    self._door.failures.report("metrics", error)
             return reply
 
     async def _results(self) -> Iterator[bytes]:
         """The daemon's own metrics matter most when the engine is stuck, so they do not wait for it for long."""
+        if self._exporting.export is not (export := self._door.config.exports.metrics):
+            self._exporting = Exporting(self._door, export, _encode)
         try:
             async with asyncio.timeout(PATIENCE_SECONDS):
-                latest = await self._daemon.call(Latest.of)
+                latest = await self._exporting.latest()
         except TimeoutError:
-            self._daemon.failures.report("metrics", "the engine is busy, so this scrape has no results of series")
+            self._door.failures.report("metrics", "the engine is busy, so this scrape has no results of series")
             return iter(())
-        if self._exporter.export is not (export := self._daemon.config.exports.metrics):
-            self._exporter = Exporter(export, _encode, self._daemon.call)
-        columns, labels = await self._exporter.gather(latest)
-        self._left_out.set(left_out := len(latest.rows) - len(labels))
+        columns, labels = await self._exporting.gather(latest)
+        self._left_out.set(left_out := sum(len(one.rows) for one in latest.values()) - len(labels))
         if left_out and export.series == "auto" and not self._explained:
             self._explained = True
             log.warning(
@@ -84,6 +88,23 @@ class _Scrapes:
             yield from render(columns, labels)
 
         return rendered() if len(labels) else iter(())
+
+
+class _OwnMetrics(Collector):
+    """The process's, and in a cluster each partition's with its number."""
+
+    def __init__(self, door: Door) -> None:
+        self._door = door
+        self._partitions = [shard for shard in door.shards.values() if shard.metrics is not door.metrics]
+
+    def collect(self) -> Iterator[Metric]:
+        families = {family.name: family for family in self._door.metrics.collect()}
+        for shard in self._partitions:
+            for family in shard.metrics.collect():
+                label = {"partition": str(shard.number)}
+                samples, family.samples = [one._replace(labels=one.labels | label) for one in family.samples], []
+                families.setdefault(family.name, family).samples += samples
+        yield from families.values()
 
 
 def _encode(labels: Mapping[str, str]) -> bytes:

@@ -8,41 +8,60 @@ from prometheus_client import ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from tidegauge.service.daemon import Daemon
+from tidegauge.service.door import Door
+from tidegauge.service.shard import Shard
 
 
-def attach(daemon: Daemon) -> None:
-    ProcessCollector(registry=daemon.metrics)
-    daemon.metrics.register(_Vitals(daemon))
+def attach_door(door: Door) -> None:
+    ProcessCollector(registry=door.metrics)
+    door.metrics.register(_DoorVitals(door))
+
+
+def attach_shard(shard: Shard) -> None:
+    shard.metrics.register(_ShardVitals(shard))
 
 
 @dataclass(eq=False)
-class _Vitals(Collector):
-    """Reads plain numbers without the engine thread, so it answers however busy that is."""
-
-    daemon: Daemon
+class _DoorVitals(Collector):
+    door: Door
 
     def collect(self) -> Iterator[Metric]:
-        daemon, engine = self.daemon, self.daemon.journal.engine
-        dropped = Counter(dict(daemon.dropped))
-        dropped.update(engine.refused, engine_error=daemon.journal.failed_samples)
-        limit = engine.config.limits.max_series or float("inf")
-        yield GaugeMetricFamily("tidegauge_series", "Series being watched.", len(engine.registry))
+        door = self.door
+        limit = door.config.limits.max_series or float("inf")
         yield GaugeMetricFamily("tidegauge_series_limit", "New series beyond this many are refused.", limit)
+        if not isinstance(door, Shard):
+            yield _dropped(door.dropped)
+        yield GaugeMetricFamily("tidegauge_queued_samples", "Samples waiting for the models.", door.queued_samples)
+        yield _counters("tidegauge_requests_refused", "Requests turned away whole.", "reason", door.http.refused)
+        yield _counters("tidegauge_errors", "Failures that were contained.", "component", door.failures.counts)
+        yield GaugeMetricFamily(
+            "tidegauge_log_writable", "0 while the write-ahead log cannot be written.", not door.write_error
+        )
+        yield GaugeMetricFamily(
+            "tidegauge_config_last_reload_successful", "0 after a config was refused.", door.reloaded_well
+        )
+
+
+@dataclass(eq=False)
+class _ShardVitals(Collector):
+    """Reads plain numbers without the engine thread, so it answers however busy that is."""
+
+    shard: Shard
+
+    def collect(self) -> Iterator[Metric]:
+        journal, engine = self.shard.journal, self.shard.journal.engine
+        dropped = Counter(dict(self.shard.dropped))
+        dropped.update(engine.refused, engine_error=journal.failed_samples)
+        yield GaugeMetricFamily("tidegauge_series", "Series being watched.", len(engine.registry))
         yield CounterMetricFamily("tidegauge_samples", "Samples judged.", engine.judged)
-        yield _counters("tidegauge_samples_dropped", "Samples received and not judged.", "reason", dropped)
-        yield GaugeMetricFamily("tidegauge_queued_samples", "Samples waiting for the models.", daemon.queued_samples)
-        yield _counters("tidegauge_requests_refused", "Requests turned away whole.", "reason", daemon.http.refused)
-        yield _counters("tidegauge_errors", "Failures that were contained.", "component", daemon.failures.counts)
+        yield _dropped(dropped)
         yield CounterMetricFamily(
-            "tidegauge_engine_cpu_seconds", "Processor time of the engine thread.", daemon.journal.busy_seconds
+            "tidegauge_engine_cpu_seconds", "Processor time of the engine thread.", journal.busy_seconds
         )
-        yield GaugeMetricFamily(
-            "tidegauge_log_writable", "0 while the write-ahead log cannot be written.", not daemon.journal.write_error
-        )
-        yield GaugeMetricFamily(
-            "tidegauge_config_last_reload_successful", "0 after a config was refused.", daemon.reloaded_well
-        )
+
+
+def _dropped(counts: Mapping[str, int]) -> Metric:
+    return _counters("tidegauge_samples_dropped", "Samples received and not judged.", "reason", counts)
 
 
 def _counters(name: str, meaning: str, label: str, counts: Mapping[str, int]) -> Metric:

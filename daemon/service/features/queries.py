@@ -11,9 +11,9 @@ from tidegauge.config.queries import Query
 from tidegauge.engine.engine import Engine
 from tidegauge.errors import InputError
 from tidegauge.service.catching_up import catching_up
-from tidegauge.service.daemon import Daemon
 from tidegauge.service.decoding import summary
 from tidegauge.service.journal import wall_clock
+from tidegauge.service.shard import Shard
 from tidegauge.sources.promql import RangeReader
 from tidegauge.sources.stale_markers import StaleMarkers
 from tidegauge.times import MINUTE, SECOND, format_duration
@@ -25,23 +25,26 @@ _LONGEST_PAUSE = MINUTE
 _BACKFILLS_PER_SERVER = 2  # more at once would only take memory here and there
 
 
-def attach(daemon: Daemon) -> None:
+def attach_shard(shard: Shard) -> None:
     pullers: dict[str, _Puller] = {}
-    turns: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_BACKFILLS_PER_SERVER))
+    turns: dict[str, asyncio.Semaphore] = shard.door.parts.setdefault(
+        _Puller, defaultdict(lambda: asyncio.Semaphore(_BACKFILLS_PER_SERVER))
+    )
 
     async def follow_config() -> None:
-        wanted = {query.name: query for query in daemon.config.queries}
+        wanted = {query.name: query for query in shard.config.queries if shard.runs(query.name)}
         for name in [name for name, puller in pullers.items() if puller.query != wanted.get(name)]:
             pullers.pop(name).retire()
-            daemon.scheduler.remove_job(f"query {name}")
+            shard.scheduler.remove_job(f"query {name}")
         if wanted.keys() - pullers.keys():
-            newest = await daemon.call(_newest_times)
+            newest = await shard.call(_newest_times)
             for name in wanted.keys() - pullers.keys():
-                pullers[name] = puller = _Puller(daemon, wanted[name], newest.get(name, 0), turns[wanted[name].host])
-                daemon.every(min(puller.query.step, _LOOK_INTERVAL), puller.pull, f"query {name}", at_once=True)
+                fetched_until = newest.get(name, 0) if (noted := shard.noted(f"query {name}")) is None else noted
+                pullers[name] = puller = _Puller(shard, wanted[name], fetched_until, turns[wanted[name].host])
+                shard.every(min(puller.query.step, _LOOK_INTERVAL), puller.pull, f"query {name}", at_once=True)
 
-    daemon.on_start.append(follow_config)
-    daemon.on_reload.append(follow_config)
+    shard.on_start.append(follow_config)
+    shard.on_reload.append(follow_config)
 
 
 def _newest_times(engine: Engine) -> dict[str, int]:
@@ -56,10 +59,10 @@ def _newest_times(engine: Engine) -> dict[str, int]:
 
 
 class _Puller:
-    def __init__(self, daemon: Daemon, query: Query, fetched_until: int, turn: asyncio.Semaphore) -> None:
+    def __init__(self, shard: Shard, query: Query, fetched_until: int, turn: asyncio.Semaphore) -> None:
         self.query, self.retired = query, False
-        self._daemon, self._fetched_until, self._turn = daemon, fetched_until, turn
-        self._reader, self._markers = RangeReader(query, daemon.config.limits), StaleMarkers(query.step)
+        self._shard, self._fetched_until, self._turn = shard, fetched_until, turn
+        self._reader, self._markers = RangeReader(query, shard.config.limits), StaleMarkers(query.step)
         self._pause = self._paused_until = 0
         self._holding = ExitStack()
         """Open from the start of a backfill to its end, through any failures on the way."""
@@ -79,12 +82,12 @@ class _Puller:
         behind, started = end - start > 2 * query.step, time.monotonic()
         if behind:
             with self._holding.pop_all():  # the hold of a failed try ends once this one's has begun
-                self._holding.enter_context(catching_up(self._daemon, query.name))
+                self._holding.enter_context(catching_up(self._shard, query.name))
         try:
             async with self._turn if behind else nullcontext():
                 samples = await self._fetch(start, end)
         except InputError as error:
-            self._daemon.failures.report(f"query {query.name}", str(error))
+            self._shard.failures.report(f"query {query.name}", str(error))
             self._pause = min(max(2 * self._pause, SECOND), _LONGEST_PAUSE)
             self._paused_until = wall_clock() + self._pause
             return
@@ -101,7 +104,8 @@ class _Puller:
                 if self.retired:
                     break
                 decoded = self._markers.added_to(chunk.decoded, chunk.end)
-                if problems := await self._daemon.ingest(decoded, wait=True):
-                    self._daemon.failures.warn("query", f"Refused samples of {name}: {summary(decoded, problems)}")
+                if problems := await self._shard.door.ingest(decoded, wait=True):
+                    self._shard.failures.warn("query", f"Refused samples of {name}: {summary(decoded, problems)}")
                 self._fetched_until, samples = chunk.end, samples + len(chunk.decoded)
+                await self._shard.note(f"query {name}", chunk.end)
         return samples

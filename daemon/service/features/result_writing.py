@@ -7,44 +7,43 @@ from prometheus_client import Counter, disable_created_metrics
 
 from tidegauge.config.exports import RemoteWrite
 from tidegauge.http_client import Client, RequestFailed
-from tidegauge.service.daemon import Daemon
+from tidegauge.service.door import Door
+from tidegauge.service.exporting import Exporting
 from tidegauge.service.journal import wall_clock
-from tidegauge.sinks.columns import Exporter
-from tidegauge.sinks.latest import Latest
 from tidegauge.times import SECOND
 
 RETRY_SECONDS = 1
 
 
-def attach(daemon: Daemon) -> None:
+def attach_door(door: Door) -> None:
     jobs: list[str] = []
     disable_created_metrics()  # type: ignore[no-untyped-call]
     requests = Counter(
-        "tidegauge_export_requests", "Remote-write requests sent.", ["host", "result"], registry=daemon.metrics
+        "tidegauge_export_requests", "Remote-write requests sent.", ["host", "result"], registry=door.metrics
     )
 
     async def configure() -> None:
         while jobs:
-            daemon.scheduler.remove_job(jobs.pop())
-        for number, target in enumerate(daemon.config.exports.remote_write):
+            door.scheduler.remove_job(jobs.pop())
+        for number, target in enumerate(door.config.exports.remote_write):
             jobs.append(f"export_{number}")
-            daemon.every(target.interval, _Writer(daemon, target, requests).write, jobs[-1])
+            door.every(target.interval, _Writer(door, target, requests).write, jobs[-1])
 
-    daemon.on_start.append(configure)
-    daemon.on_reload.append(configure)
+    door.on_start.append(configure)
+    door.on_reload.append(configure)
 
 
 class _Writer:
-    def __init__(self, daemon: Daemon, target: RemoteWrite, requests: Counter) -> None:
+    def __init__(self, door: Door, target: RemoteWrite, requests: Counter) -> None:
         from tidegauge.sinks import remote_write  # a daemon that writes nothing need not load Arrow
 
-        self._daemon, self._target, self._format = daemon, target, remote_write
-        self._exporter = Exporter(target, remote_write.encode_labels, daemon.call)
+        self._door, self._target, self._format = door, target, remote_write
+        self._exporting = Exporting(door, target, remote_write.encode_labels)
         self._sent, self._failed = (requests.labels(target.host, result) for result in ("sent", "failed"))
 
     async def write(self) -> None:
         deadline = time.monotonic() + self._target.interval / SECOND / 2
-        columns, labels = await self._exporter.gather(await self._daemon.call(Latest.of))
+        columns, labels = await self._exporting.gather(await self._exporting.latest())
         bodies = self._format.request_bodies(columns, labels, wall_clock())
         async with Client(self._target) as client:
             while body := await asyncio.to_thread(next, bodies, None):
@@ -59,7 +58,7 @@ class _Writer:
             except RequestFailed as failure:
                 self._failed.inc()
                 cause = f": {failure.body[:200]!r}" if failure.status == 400 else ""
-                self._daemon.failures.report("export", f"{failure}{cause}")
+                self._door.failures.report("export", f"{failure}{cause}")
                 if 400 <= failure.status < 500 and failure.status != 429:
                     return failure.status == 400
                 if time.monotonic() + RETRY_SECONDS > deadline:

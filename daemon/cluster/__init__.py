@@ -1,0 +1,1 @@
+"""Several processes as one service, on Kafka. A single process imports none of this."""

@@ -1,0 +1,192 @@
+"""One partition, for as long as this node owns it."""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
+from typing import TYPE_CHECKING, Self
+
+from tidegauge.cluster import commands
+from tidegauge.cluster import features as cluster_features
+from tidegauge.cluster.messages import Kind
+from tidegauge.cluster.player import Player
+from tidegauge.cluster.reader import Reader
+from tidegauge.cluster.snapshots import PartitionKeeper
+from tidegauge.cluster.tenure import Superseded, Tenure
+from tidegauge.engine.engine import Engine
+from tidegauge.engine.results import Results
+from tidegauge.engine.stream import Entry
+from tidegauge.series import Series
+from tidegauge.service import features
+from tidegauge.service.journal import TICK_INTERVAL, wall_clock
+from tidegauge.service.refusals import Overloaded
+from tidegauge.service.shard import Shard
+from tidegauge.service.worker import Worker
+
+if TYPE_CHECKING:
+    from tidegauge.cluster.node import Node
+
+log = logging.getLogger("tidegauge")
+
+REVIEW_SECONDS = 0.5
+COMMAND_SECONDS = 30
+
+
+class Partition(Shard):
+    """A cluster feature's `attach_partition(partition)` is called after every `attach_shard`."""
+
+    def __init__(self, node: "Node", tenure: Tenure, number: int) -> None:
+        super().__init__(node.config, node.failures)
+        self.node, self.door, self.number, self.state_dir = node, node, number, tenure.folder
+        self.player = Player(self.config, number, node.partitions, node.seal, self.journal, self.failures)
+        self.dropped = self.player.dropped
+        self.reader: Reader | None = None
+        self._tenure = tenure
+        self._answers: dict[str, asyncio.Future[Results]] = {}
+        self._wanted_mark = asyncio.Event()
+
+    @property
+    def offset(self) -> int:
+        """For subscribers: the offset of the message that their results come from."""
+        return self.player.offset
+
+    def held(self) -> bool:
+        return self._tenure.held()
+
+    def runs(self, job: str) -> bool:
+        return Series(job).stable_hash() % self.node.partitions == self.number
+
+    async def submit(self, entry: Entry | Callable[[Engine], Entry]) -> Results:
+        pieces = await self.call(
+            lambda engine: commands.commands_for(entry(engine) if callable(entry) else entry, engine)
+        )
+        return [await self._command(piece) for piece in pieces][-1]
+
+    async def catch_up(self) -> None:
+        await self._command({"verb": "nothing"})
+
+    async def note(self, name: str, value: int) -> None:
+        with suppress(Overloaded):  # the next owner then repeats some work
+            await self._send(self.node.seal.command({"verb": "note", "name": name, "value": value}, wall_clock()))
+
+    def noted(self, name: str) -> int | None:
+        return self.player.notes.get(name, 0)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[Self]:
+        """Follows the stream inside the block, where `serve` makes it ready."""
+        async with AsyncExitStack() as stack:
+            self.worker = Worker(self.journal)
+            stack.callback(self.worker.stop)
+            self.keeper = PartitionKeeper(self, self.player)
+            self._attach(features, "attach_shard")
+            self._attach(cluster_features, "attach_partition")
+            stack.push_async_callback(self._run_stop_hooks)
+            offset = await self.worker.call(self.keeper.recover)
+            await asyncio.to_thread(self._tenure.remove_predecessors)
+            self.metrics.register(self.keeper)
+            self.reader = Reader(self.node.cluster, self.number, offset, self.failures)
+            stack.callback(self.reader.close)
+            stack.push_async_callback(self._stop)
+            yield self
+
+    async def serve(self) -> None:
+        """Runs until it is cancelled, or raises `Superseded`."""
+        tasks = [asyncio.create_task(work) for work in (self._follow(), self._mark(), self._review(), self._manage())]
+        try:
+            await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+    async def _follow(self) -> None:
+        assert self.reader
+        while True:
+            if messages := await self.reader.read():
+                async with self.keeper.playing:
+                    answers = await self.worker.call(partial(self.player.play, messages))
+                for ticket in answers.keys() & self._answers.keys():
+                    if not self._answers[ticket].done():
+                        self._answers[ticket].set_result(answers[ticket])
+                if self.player.holds_samples and messages[-1][0] + 1 >= self.reader.end:
+                    self._wanted_mark.set()
+
+    async def _mark(self) -> None:
+        """Samples that have been read are judged when a mark follows them. Marks also bring the ticks."""
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout((TICK_INTERVAL - wall_clock() % TICK_INTERVAL) / 1e6 + 0.01):
+                    await self._wanted_mark.wait()
+            self._wanted_mark.clear()
+            with suppress(Overloaded):  # the node reports it
+                await self._send(self.node.seal.header(Kind.MARK, wall_clock()))
+
+    async def _review(self) -> None:
+        while await asyncio.to_thread(self.held):
+            await self.keeper.review(self.node.storage_share())
+            await asyncio.sleep(REVIEW_SECONDS)
+        raise Superseded
+
+    async def _manage(self) -> None:
+        """Catch up, become ready, and from then on keep the stream's config and room like the node's."""
+        started = time.monotonic()
+        await self._configure()
+        await self._begin()
+        self.node.shards[self.number] = self
+        log.info(
+            "Took over partition %d, with %d series, in %.1f s.",
+            self.number,
+            len(self.journal.engine.registry),
+            time.monotonic() - started,
+        )
+        while True:
+            await asyncio.sleep(REVIEW_SECONDS)
+            if self.config is not self.node.config:
+                await self._configure()
+                await self._run_contained(self.on_reload, "reload")
+            elif self.node.needs_other_room(self):
+                await self._configure()
+
+    async def _configure(self) -> None:
+        """The first of these to come back shows that all earlier messages have been applied."""
+        self.player.config = config = self.node.config
+        while True:
+            with suppress(Overloaded):
+                await self._command(commands.configure(config, self.node.room_for(self)), patience=None)
+                break
+            await asyncio.sleep(REVIEW_SECONDS)
+        self.config = config
+
+    async def _command(self, command: commands.Command, patience: float | None = COMMAND_SECONDS) -> Results:
+        ticket = secrets.token_hex(8)
+        self._answers[ticket] = answer = asyncio.get_running_loop().create_future()
+        if command["verb"] == "configure":
+            self.player.awaited = ticket
+        try:
+            async with asyncio.timeout(patience):
+                await self._send(self.node.seal.command(command | {"ticket": ticket}, wall_clock()))
+                return await answer
+        except TimeoutError:
+            raise Overloaded("lag", f"partition {self.number} is behind, and will get to this later") from None
+        finally:
+            del self._answers[ticket]
+
+    async def _send(self, value: bytes) -> None:
+        await asyncio.wrap_future(self.node.broker.send(self.node.cluster.topic, self.number, value))
+
+    async def _stop(self) -> None:
+        self.node.shards.pop(self.number, None)
+        for answer in self._answers.values():
+            if not answer.done():
+                answer.set_exception(Overloaded("moving", f"partition {self.number} is moving to another node"))
+        await self._end_schedule()
+        await self._end_tasks()
+        await self.keeper.snapshot()
+
+    async def _run_stop_hooks(self) -> None:
+        await self._end_tasks()
+        await self._run_contained(self.on_stop[::-1], "stop")

@@ -1,0 +1,1 @@
+from tests.kafka_mock import mock_kafka  # noqa: F401

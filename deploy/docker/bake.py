@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 import tidegauge
+from tidegauge.cluster.rehearsal import rehearse_messages
 from tidegauge.config import Config
 from tidegauge.engine.loading import load_accept_kernel, load_rule_kernels
 from tidegauge.service.daemon import Daemon
@@ -24,6 +25,7 @@ load_all_decoders()
 load_rule_kernels()
 load_accept_kernel()
 load_card_kernels()
+rehearse_messages()
 with tempfile.TemporaryDirectory() as state:
     for _ in range(2):  # the second start restores a snapshot
         asyncio.run(start_and_stop(state))

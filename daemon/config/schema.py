@@ -23,6 +23,7 @@ class _Generator(GenerateJsonSchema):
 class Schema:
     def __init__(self) -> None:
         generated = Config.model_json_schema(schema_generator=_Generator)
+        generated["$defs"] = dict(sorted(generated["$defs"].items()))  # their order differs from process to process
         self.root: Node = {"$schema": _Generator.schema_dialect, **generated}
         _write_durations(self.root)
 

@@ -35,7 +35,6 @@ EXCEPTIONS = {
     ("config.reference", "engine"),
     ("incidents.account", "sinks"),
     ("incidents.labels_file", "store"),
-    ("incidents.tracker", "sinks"),
     ("plugins.ledger", "learning"),
     ("plugins.stage", "learning"),
 }

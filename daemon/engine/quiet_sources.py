@@ -12,6 +12,7 @@ from tidegauge.times import DAY, MINUTE
 SHORTEST_SILENCE = 5 * MINUTE
 SILENT_STEPS = 5
 MEMORY = 8 * DAY
+SOURCE = "tidegauge_source"
 
 
 @dataclass
@@ -24,10 +25,18 @@ class Source:
     silences: list[list[int]] = field(default_factory=list)
     """The length and end of the longest recent ones. Bursts and quiet nights repeat, while an outage does not."""
 
+    @property
+    def series(self) -> Series:
+        return Series(SOURCE, (("source", self.name),))
+
     def alert(self, rulebook: Rulebook) -> Alert:
-        series = Series("tidegauge_source", (("source", self.name),))
-        settings = rulebook.settings(series)
-        return Alert(series, settings, self.started_at, Reason.ABSENT, name=ABSENT, last_seen_at=self.heard_at)
+        settings = rulebook.settings(self.series)
+        return Alert(self.series, settings, self.started_at, Reason.ABSENT, name=ABSENT, last_seen_at=self.heard_at)
+
+    def deadline(self, rulebook: Rulebook) -> int:
+        repeated = self.silences[1][0] if len(self.silences) > 1 else 0
+        usual = max(SHORTEST_SILENCE, SILENT_STEPS * self.step, 2 * repeated)
+        return self.heard_at + (rulebook.settings(self.series).absent_after or usual)
 
     def tick(self, rulebook: Rulebook, clock: int, heard_at: int, step: int) -> list[Alert]:
         """`heard_at` is 0 when the source has no regular series."""
@@ -43,9 +52,7 @@ class Source:
         if self.started_at and clock - self.started_at > GIVE_UP_AFTER:
             alerts.append(self._end(rulebook, clock, Outcome.VANISHED))
         elif heard_at and not self.started_at:
-            repeated = self.silences[1][0] if len(self.silences) > 1 else 0
-            usual = max(SHORTEST_SILENCE, SILENT_STEPS * self.step, 2 * repeated)
-            deadline = self.heard_at + (self.alert(rulebook).settings.absent_after or usual)
+            deadline = self.deadline(rulebook)
             if deadline < clock <= deadline + GIVE_UP_AFTER:
                 self.started_at = deadline
                 alerts.append(self.alert(rulebook))

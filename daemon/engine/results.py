@@ -1,8 +1,10 @@
 """What the engine yields."""
 
+import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +45,12 @@ class Alert:
     """Of a stage's alert: what the series did, in words that follow its name, such as "left its 7 peers"."""
     members: tuple[Series, ...] = ()
     """Of a group's alert: the members that contributed most, largest first."""
+
+    @cached_property
+    def id(self) -> str:
+        """The same for an alert's firing and its resolve, in every process and in every recovery."""
+        identity = repr((self.name, self.series.name, self.series.labels, self.started_at))
+        return hashlib.blake2b(identity.encode(), digest_size=8).hexdigest()
 
 
 class Derived(NamedTuple):

@@ -79,7 +79,8 @@ def portrait(incident: Incident, fleet: Fleet) -> dict[str, Any]:
     members = [member for member in [*first, *spread(list(incident.members.values()), 100)] if member.series_id >= 0]
     if not members:
         return {}
-    ids = np.array(list(dict.fromkeys(member.series_id for member in members)), np.int32)
+    named = {member.series_id: member.series for member in members}
+    ids = np.array(list(named), np.int32)
     grid = int(fleet.traces["last_at"][ids[0]]), usual_step(members)
     shapes = directions(fleet.errors(ids[:MAPPED], *grid))
     candidates = fleet.view.ids() if incident.causes or len(fleet) <= SEARCHED_FOR_ALL else ids
@@ -102,7 +103,7 @@ def portrait(incident: Incident, fleet: Fleet) -> dict[str, Any]:
             for place in sorted(insiders + outsiders, key=lambda place: -strength[place])
         ],
         "heat_map": {
-            "series": [_name(names[one]) for one in ids[:MAPPED].tolist()],
+            "series": [_name(named[one]) for one in ids[:MAPPED].tolist()],
             "correlations": (shapes @ shapes.T).astype(np.float64).clip(-1, 1).round(3).tolist(),
         },
     }

@@ -64,6 +64,11 @@ class Fleet:
         self._make_room()
         remember(self.traces, rows, exposure)
 
+    def date(self, ids: Ids) -> None:
+        """For series that were watched elsewhere before."""
+        self._make_room()
+        self.traces["age"][ids] = self.view.ages[ids]
+
     def forget(self, ids: Ids) -> None:
         self._make_room()
         as_bytes(self.traces)[ids] = 0

@@ -23,7 +23,6 @@ from tidegauge.incidents.incident import Incident, Member, window
 from tidegauge.incidents.lineage import continuations
 from tidegauge.incidents.significance import is_surge, series_ids, weigh
 from tidegauge.incidents.view import View
-from tidegauge.sinks.notices import alert_id
 from tidegauge.times import SECOND
 
 SHORTEST_GATHERING = SECOND
@@ -136,7 +135,7 @@ class Tracker:
         return self.fleet.view.clock if self._live else sample_time
 
     def _note(self, event: Alert) -> None:
-        member = self.members.get(key := alert_id(event))
+        member = self.members.get(key := event.id)
         if event.ended_at is not None:
             if member:
                 self.end(member, event.ended_at)

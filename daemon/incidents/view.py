@@ -58,9 +58,6 @@ class View(Protocol):
     def names(self, alert: Alert) -> Collection[str]:
         """Of the series whose samples the alert depends on."""
 
-    def unheard(self) -> list[int]:
-        """The shards whose news is overdue."""
-
 
 class EngineView:
     """For the engine's thread."""
@@ -98,9 +95,6 @@ class EngineView:
 
     def names(self, alert: Alert) -> Collection[str]:
         return {one.name for one in group.members} if (group := self._group(alert)) else [alert.series.name]
-
-    def unheard(self) -> list[int]:
-        return []
 
     def _group(self, alert: Alert) -> "Instance | None":
         return groups.instance_of(alert.series) if alert.members and (groups := self._engine.stages.groups) else None

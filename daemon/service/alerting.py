@@ -5,7 +5,7 @@ import logging
 import socket
 import sqlite3
 import time
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -14,7 +14,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from tidegauge.config.alerts import Alertmanager, KafkaReceiver, Receiver
-from tidegauge.engine.results import Results
+from tidegauge.engine.results import Alert, Results
 from tidegauge.incidents.view import View
 from tidegauge.service.seat import Seat
 from tidegauge.sinks.courier import AlertmanagerCourier, Courier, WebhookCourier
@@ -24,6 +24,8 @@ from tidegauge.store.outbox import FILE_NAME, Outbox
 log = logging.getLogger("tidegauge")
 
 FAREWELL_SECONDS = 2  # how long a stop or a reload waits for notifications under way
+WRITTEN_AT_ONCE = 250  # silent alerts, which take some 25 ms
+MOST_UNWRITTEN = 500_000
 
 
 class Alerting(Collector):
@@ -39,14 +41,37 @@ class Alerting(Collector):
         self._couriers: dict[Courier, asyncio.Task[None]] = {}
         self._tallies: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._out_of_step = False
+        self._silent: deque[Alert] = deque()
+        self._written = 0
+
+    @property
+    def in_step(self) -> bool:
+        """Whether the outbox has all the alerts that were taken."""
+        return not self._out_of_step
 
     def external_url(self) -> str:
         everywhere = self._seat.url.replace("//[::]:", "//0.0.0.0:")
         return self._door.config.alerts.external_url or everywhere.replace("//0.0.0.0:", f"//{socket.gethostname()}:")
 
     def take(self, results: Results, repeated: bool) -> None:
-        if results.alerts:
-            self.guarded(partial(self.notifier.handle, events=results.alerts, repeated=repeated))
+        """In a storm, the alerts that notify nobody are written between later samples, a few at a time."""
+        events = results.alerts
+        if not repeated and (self._silent or len(events) > WRITTEN_AT_ONCE):
+            self._silent.extend(one for one in events if not one.settings.notify)
+            events = [one for one in events if one.settings.notify]
+            self._write_silent(len(self._silent) - MOST_UNWRITTEN)
+        if events:
+            self.guarded(partial(self.notifier.handle, events=events, repeated=repeated))
+
+    async def catch_up(self) -> None:
+        """Afterwards the outbox covers all results that have come."""
+        goal = await self._seat.call(lambda view: self._written + len(self._silent))
+        while self._written < goal:
+            await self._seat.call(lambda view: self._write_silent(WRITTEN_AT_ONCE))
+
+    async def write_backlog(self) -> None:
+        if self._silent:
+            await self.catch_up()
 
     async def release(self) -> None:
         if self._out_of_step:
@@ -75,6 +100,7 @@ class Alerting(Collector):
         await asyncio.to_thread(self._prune)
 
     def make_durable(self) -> None:
+        asyncio.run_coroutine_threadsafe(self.catch_up(), self._seat.loop).result()
         if self._out_of_step:
             raise OSError("the outbox cannot be written")
         self.outbox.sync()
@@ -103,6 +129,13 @@ class Alerting(Collector):
                     settled.add_metric([name, result], self._tallies[name][result])
         yield from (settled, failed, pending)
 
+    def _write_silent(self, most: int) -> None:
+        if events := [self._silent.popleft() for _ in range(min(most, len(self._silent)))]:
+            try:
+                self.guarded(partial(self.notifier.handle, events=events))
+            finally:
+                self._written += len(events)
+
     def _adopt_config(self) -> None:
         alerts = self._door.config.alerts
         self._alertmanagers = {receiver.identity for receiver in alerts.alertmanagers}
@@ -110,6 +143,7 @@ class Alerting(Collector):
 
     def reconcile(self, view: View) -> None:
         alerts = self._door.config.alerts
+        self._write_silent(len(self._silent))
         self._adopt_config()
         self.notifier.set_receivers([one.identity for one in alerts.receivers], view.clock)
         self.notifier.reconcile(view)

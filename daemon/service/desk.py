@@ -42,6 +42,7 @@ class Desk:
         await self.seat.call(self.incidents.reconcile)
         await self.alerting.configure()
         host.every(SECOND // 2, self.alerting.release, "release_alerts")
+        host.every(SECOND // 2, self.alerting.write_backlog, "write_alerts")
         host.every(10 * SECOND, self.alerting.prune, "prune_alerts")
         host.every(SECOND, self.incidents.catch_up, "incidents")
         host.every(5 * MINUTE, lambda: asyncio.to_thread(self.incidents.store.prune), "prune_incidents")
@@ -59,6 +60,11 @@ class Desk:
         finally:
             await self.alerting.stop()
             await asyncio.to_thread(self.feedback.close)
+
+    async def catch_up(self) -> None:
+        """Afterwards its files cover all results that have come."""
+        await self.incidents.catch_up()
+        await self.alerting.catch_up()
 
     async def note_ends(self) -> None:
         """Of the alerts that were marked while they fired."""

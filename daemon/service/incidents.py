@@ -13,7 +13,6 @@ from tidegauge.incidents.view import View
 from tidegauge.service.alerting import Alerting
 from tidegauge.service.seat import Seat
 from tidegauge.sinks.escalation import Escalation
-from tidegauge.sinks.notices import alert_id
 from tidegauge.store.incidents import IncidentStore
 
 INDEXED_AT_ONCE = 5000  # series, which takes some 15 ms
@@ -43,7 +42,7 @@ class Incidents:
     def take(self, results: Results, repeated: bool) -> None:
         """Before the notifier does. What that has seen already was counted and clustered by an earlier run."""
         if repeated and results.alerts:
-            known = self._alerting.outbox.known(ids := list(map(alert_id, results.alerts)))
+            known = self._alerting.outbox.known(ids := [one.id for one in results.alerts])
             wanted = [key not in known or key in self.tracker.members for key in ids]
             results = replace(results, alerts=[one for one, new in zip(results.alerts, wanted, strict=True) if new])
         self.tracker.observe(results)
@@ -58,7 +57,7 @@ class Incidents:
     def reconcile(self, view: View) -> None:
         tracker, firing = self.tracker, view.alerts()
         tracker.observe(Results(alerts=firing))
-        still = set(map(alert_id, firing))
+        still = {one.id for one in firing}
         for member in [member for key, member in tracker.members.items() if key not in still]:
             tracker.end(member, view.clock)
         tracker.changes.incidents |= {one.incident.id: one.incident for one in tracker.members.values() if one.incident}

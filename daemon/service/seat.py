@@ -26,5 +26,8 @@ class Seat(Protocol):
     def view(self) -> View:
         """For the desk's thread."""
 
+    def unheard(self) -> list[int]:
+        """The shards whose news is overdue."""
+
     async def call(self, function: Callable[[View], Value]) -> Value:
         """On the desk's thread, after all the results that have come."""

@@ -11,8 +11,9 @@ from tidegauge.incidents.tracker import Tracker
 from tidegauge.incidents.view import View
 from tidegauge.series import Series
 from tidegauge.sinks.catch_up import CatchUp
+from tidegauge.sinks.fingerprints import fingerprint
 from tidegauge.sinks.labels import encodable
-from tidegauge.sinks.notices import INCIDENT, Notice, alert_labels, fingerprint, instant
+from tidegauge.sinks.notices import INCIDENT, Notice, alert_labels, instant
 from tidegauge.sinks.notifier import Notifier
 from tidegauge.sinks.receivers import INCIDENT_LABEL
 from tidegauge.times import SECOND, format_duration, rfc3339

@@ -1,21 +1,23 @@
 """An alert as the outside sees it. One JSON object serves the API, the outbox and, in part, the receivers."""
 
-import hashlib
 import math
 from collections.abc import Mapping
 from datetime import datetime
+from functools import lru_cache, partial
 from typing import Literal, TypedDict
 from urllib.parse import quote
 
 from tidegauge.engine.results import Alert
 from tidegauge.engine.vocabulary import Outcome
+from tidegauge.sinks.fingerprints import fingerprint
 from tidegauge.sinks.labels import classic_name, encodable, output_labels
 from tidegauge.sinks.wording import firing_annotations, resolved_annotations
 from tidegauge.times import SECOND, rfc3339
 
 INCIDENT = "TidegaugeIncident"
 
-_FNV_OFFSET, _FNV_PRIME = 0xCBF29CE484222325, 0x100000001B3
+# The alerts of a storm share their times, and most of their labels.
+_timestamp, _quoted = lru_cache(256)(rfc3339), lru_cache(4096)(partial(quote, safe=""))
 
 
 class Notice(TypedDict):
@@ -42,12 +44,6 @@ class Notice(TypedDict):
     peak_score: float | None  # known once resolved
 
 
-def alert_id(alert: Alert) -> str:
-    """The same for an alert's firing and its resolve, in every process and in every recovery."""
-    identity = repr((alert.name, alert.series.name, alert.series.labels, alert.started_at))
-    return hashlib.blake2b(identity.encode(), digest_size=8).hexdigest()
-
-
 def alert_labels(alert: Alert, *, distinguished: bool = False) -> dict[str, str]:
     """A series' own label gives way to a rule's, but is kept: it may be all that tells two series apart."""
     labels = output_labels(alert.series, distinguished=distinguished)
@@ -61,27 +57,20 @@ def alert_labels(alert: Alert, *, distinguished: bool = False) -> dict[str, str]
     return {name: value for name, value in sorted((labels | added).items()) if value}
 
 
-def fingerprint(labels: Mapping[str, str]) -> str:
-    """As Alertmanager computes it: FNV-1a over the sorted names and values."""
-    digest = _FNV_OFFSET
-    for byte in b"".join([text.encode() + b"\xff" for pair in sorted(labels.items()) for text in pair]):
-        digest = ((digest ^ byte) * _FNV_PRIME) & 0xFFFFFFFFFFFFFFFF
-    return f"{digest:016x}"
-
-
 def firing_notice(alert: Alert, external_url: str, *, rate: bool = False, distinguished: bool = False) -> Notice:
-    labels, series = alert_labels(alert, distinguished=distinguished), encodable(str(alert.series))
-    annotations = firing_annotations(alert, rate=rate) | _classic(alert.settings.annotations)
+    labels, text = alert_labels(alert, distinguished=distinguished), str(alert.series)
+    series = encodable(text)
+    annotations = firing_annotations(alert, rate=rate, text=text) | _classic(alert.settings.annotations)
     return Notice(
-        id=alert_id(alert),
+        id=alert.id,
         state="firing",
         series=series,
         labels=labels,
         annotations={name: encodable(text) for name, text in annotations.items()},
         fingerprint=fingerprint(labels),
-        startsAt=rfc3339(alert.started_at),
+        startsAt=_timestamp(alert.started_at),
         endsAt=None,
-        generatorURL=f"{external_url.rstrip('/')}/series?name={quote(series, safe='')}",
+        generatorURL=f"{external_url.rstrip('/')}/series?name={'%2C'.join(map(_quoted, series.split(',')))}",
         notified=False,
         incident=None,
         reason=alert.reason.word,
@@ -99,7 +88,7 @@ def resolved_notice(firing: Notice, ended_at: int, outcome: Outcome, peak_score:
     """It keeps the labels that it fired with, whatever has become of the rules since."""
     started_at = instant(firing["startsAt"])
     notice = firing.copy()
-    notice["state"], notice["endsAt"] = "resolved", rfc3339(max(ended_at, started_at))
+    notice["state"], notice["endsAt"] = "resolved", _timestamp(max(ended_at, started_at))
     notice["outcome"], notice["peak_score"] = outcome.word, peak_score
     notice["annotations"] = resolved_annotations(
         firing["annotations"], firing["series"], outcome, ended_at - started_at
@@ -107,6 +96,7 @@ def resolved_notice(firing: Notice, ended_at: int, outcome: Outcome, peak_score:
     return notice
 
 
+@lru_cache(256)
 def instant(text: str) -> int:
     return round(datetime.fromisoformat(text).timestamp() * SECOND)
 

@@ -16,7 +16,8 @@ from tidegauge.incidents.incident import Incident
 from tidegauge.incidents.view import View
 from tidegauge.sinks.catch_up import CatchUp, is_live
 from tidegauge.sinks.conversations import Conversations
-from tidegauge.sinks.notices import Notice, alert_id, finite, firing_notice, resolved_notice
+from tidegauge.sinks.fingerprints import fingerprint
+from tidegauge.sinks.notices import Notice, finite, firing_notice, resolved_notice
 from tidegauge.sinks.receivers import alertmanager_form
 from tidegauge.store.outbox import Outbox
 
@@ -58,6 +59,7 @@ class Notifier:
         self._is_alertmanager = is_alertmanager
         self._open = {one["id"]: _Open(one["fingerprint"], one["notified"]) for one in firing if one["series"]}
         self._fingerprints = {state.fingerprint for state in self._open.values()}
+        fingerprint({})  # so that no alert waits for a kernel to load
         self._unsaved: dict[str, Notice] = {}
         self._unqueued: list[tuple[str, str, Any]] = []
 
@@ -75,7 +77,7 @@ class Notifier:
 
     def handle(self, view: View, events: Sequence[Alert], *, repeated: bool = False) -> None:
         """An alert that fires and resolves within these events was over before anybody could have been told."""
-        ids = [alert_id(event) for event in events]
+        ids = [event.id for event in events]
         ended = {key for key, event in zip(ids, events, strict=True) if event.ended_at is not None}
         known = self._outbox.known(ids) | self._unsaved.keys() if repeated else set()
         notices = self._notices([key for key in ended if key in self._open])
@@ -106,7 +108,7 @@ class Notifier:
 
     def reconcile(self, view: View) -> None:
         """Agree with the view, after a start or a change of rules. Either one's files may have been replaced."""
-        firing = {alert_id(alert): alert for alert in view.alerts()}
+        firing = {alert.id: alert for alert in view.alerts()}
         for notice in self._notices([key for key in self._open if key not in firing]).values():
             self._resolve(resolved_notice(notice, view.clock, Outcome.VANISHED, None))
         for key, alert in firing.items():

@@ -1,7 +1,9 @@
 """An alert in words fit for a pager: what was seen, what was expected, and why that is a problem."""
 
 import math
+from functools import lru_cache
 
+from tidegauge.engine.quiet_sources import SOURCE
 from tidegauge.engine.results import Alert
 from tidegauge.engine.vocabulary import Outcome, Reason
 from tidegauge.times import SECOND, format_duration, rfc3339
@@ -26,22 +28,21 @@ _ABSENCE_OUTCOMES = _OUTCOMES | {
     Outcome.VANISHED: "it never came back, and is no longer waited for",
 }
 _LIMIT_OUTCOMES = _OUTCOMES | {Outcome.RECOVERED: "its limit is no longer near"}
-_WHOLE_SOURCE = "tidegauge_source"
 
 
-def firing_annotations(alert: Alert, *, rate: bool = False) -> dict[str, str]:
-    """`rate` says that the series' values are per second."""
-    unit = "/s" * rate
+def firing_annotations(alert: Alert, *, rate: bool = False, text: str = "") -> dict[str, str]:
+    """`rate` says that the series' values are per second. `text` saves spelling the series again."""
+    unit, name = "/s" * rate, _name(text or str(alert.series))
     if alert.last_seen_at is not None:
-        return _absence(alert, alert.last_seen_at)
+        return _absence(alert, name, alert.last_seen_at)
     if alert.limit is not None and alert.reaches_limit_at is not None:
-        return _limit(alert, alert.limit, alert.reaches_limit_at, unit)
-    return _finding(alert) if alert.finding else _anomaly(alert, unit)
+        return _limit(alert, name, alert.limit, alert.reaches_limit_at, unit)
+    return _finding(alert, name) if alert.finding else _anomaly(alert, name, unit)
 
 
-def _absence(alert: Alert, last_seen_at: int) -> dict[str, str]:
+def _absence(alert: Alert, name: str, last_seen_at: int) -> dict[str, str]:
     labels, silence = dict(alert.series.labels), _duration(alert.started_at - last_seen_at)
-    name = f"The source {labels['source']}" if alert.series.name == _WHOLE_SOURCE else _name(str(alert.series))
+    name = f"The source {labels['source']}" if alert.series.name == SOURCE else name
     missing = alert.reason == Reason.MOSTLY_MISSING
     return {
         "summary": f"{name} sends mostly missing values" if missing else f"{name} has sent nothing for {silence}",
@@ -52,13 +53,13 @@ def _absence(alert: Alert, last_seen_at: int) -> dict[str, str]:
     }
 
 
-def _limit(alert: Alert, limit: float, reached_at: int, unit: str) -> dict[str, str]:
+def _limit(alert: Alert, name: str, limit: float, reached_at: int, unit: str) -> dict[str, str]:
     digits, remaining = _digits(alert.value, limit), reached_at - alert.started_at
     value, bound = number(alert.value, digits), number(limit, digits)
     verb, when = ("will reach", f" in about {_duration(remaining)}") if remaining > 0 else ("has reached", "")
     outlook = f"The forecast reaches the limit at {_moment(reached_at)}." if when else "That is at or past the limit."
     return {
-        "summary": f"{_name(str(alert.series))} {verb} its limit of {bound}{unit}{when}",
+        "summary": f"{name} {verb} its limit of {bound}{unit}{when}",
         "description": f"At {_moment(alert.started_at)} it was {value}{unit}. {outlook}",
         "reason": alert.reason.word,
         "value": value,
@@ -67,26 +68,27 @@ def _limit(alert: Alert, limit: float, reached_at: int, unit: str) -> dict[str, 
     }
 
 
-def _anomaly(alert: Alert, unit: str) -> dict[str, str]:
+def _anomaly(alert: Alert, name: str, unit: str) -> dict[str, str]:
     digits = _digits(alert.value, alert.upper if alert.value > alert.expected else alert.lower)
     figures = {key: number(getattr(alert, key), digits) for key in ("value", "expected", "lower", "upper")}
-    value, expected, lower, upper = (figure + unit for figure in figures.values())
+    value, expected, lower, upper = [figure + unit for figure in figures.values()]
+    score = number(alert.score, 3)
     verb, why = _REASONS.get(alert.reason, ("is unusual at", "It is unlike its history."))
     side = "above" if alert.value > alert.upper else "below" if alert.value < alert.lower else "within"
     normal = f", {side} its normal range of {lower} to {upper}" if alert.lower <= alert.upper else ""
     return {
-        "summary": f"{_name(str(alert.series))} {verb} {value}, expected about {expected}",
+        "summary": f"{name} {verb} {value}, expected about {expected}",
         "description": f"At {_moment(alert.started_at)} it was {value}{normal}. {why} "
-        f"The score was {number(alert.score, 3)}, where above 1 is anomalous.",
+        f"The score was {score}, where above 1 is anomalous.",
         "reason": alert.reason.word,
         **figures,
-        "score": number(alert.score, 3),
+        "score": score,
     }
 
 
-def _finding(alert: Alert) -> dict[str, str]:
+def _finding(alert: Alert, name: str) -> dict[str, str]:
     """A joint group has no value of its own but its score."""
-    usual, name = _anomaly(alert, ""), _name(str(alert.series))
+    usual = _anomaly(alert, name, "")
     valued = not math.isnan(alert.expected)
     figures = f": {usual['value']}, expected about {usual['expected']}" if valued else ""
     return (usual if valued else {key: usual[key] for key in ("reason", "score")}) | {
@@ -128,9 +130,11 @@ def _name(series: str) -> str:
     return series if len(series) <= _LONGEST_NAME else series[: _LONGEST_NAME - 3] + "..."
 
 
+@lru_cache(256)
 def _moment(instant: int) -> str:
     return rfc3339(instant - instant % SECOND).replace("T", " ").replace("Z", " UTC")
 
 
+@lru_cache(256)
 def _duration(duration: int) -> str:
     return format_duration(max(duration - duration % SECOND, 0), terms=2)

@@ -9,8 +9,11 @@ import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from pydantic_core import from_json, to_json
 
 from tidegauge.errors import InputError
 from tidegauge.store.database import connect
@@ -46,6 +49,7 @@ CREATE TABLE conversations (id TEXT PRIMARY KEY, state TEXT);
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+ROWS_AT_ONCE = 250
 _LISTED = "(SELECT value FROM json_each(?))"
 
 
@@ -68,6 +72,9 @@ class Outbox:
                 raise InputError(f"{path} has format {found}, and this tidegauge reads only {FORMAT}: upgrade it")
             if not exclusive:  # a commit outlives the process at once, and a power cut after `sync` or by the log
                 database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+            database.execute(
+                f"PRAGMA cache_size = -{16 * 1024}"
+            )  # kB: the indexes of a storm, which it writes at random
             database.execute(f"PRAGMA journal_size_limit = {4 * 2**20}")
             if not found:
                 database.executescript(_SCHEMA)
@@ -104,13 +111,13 @@ class Outbox:
     ) -> None:
         """Store the new states of alerts and conversations, and queue each message for a receiver under a subject."""
         with self.transaction() as database:
-            database.execute(
+            database.executemany(
                 """INSERT OR REPLACE INTO alerts (id, series, fingerprint, firing, notified, changed_at, notice)
                 SELECT json_extract(value, '$.id'), json_extract(value, '$.series'),
                     json_extract(value, '$.fingerprint'), json_extract(value, '$.state') = 'firing',
                     json_extract(value, '$.notified'), ?, value
                 FROM json_each(?)""",
-                (now, json.dumps(list(notices))),
+                ((now, text) for text in _texts(notices)),
             )
             self._enqueue(deliveries)
             if conversations:
@@ -119,18 +126,19 @@ class Outbox:
                 database.execute("DELETE FROM conversations WHERE state IS NULL")
 
     def _enqueue(self, deliveries: Iterable[tuple[str, str, Any]]) -> None:
-        self._database.execute(
+        self._database.executemany(
             """INSERT INTO deliveries (receiver, subject, message)
             SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]')
             FROM json_each(?)""",
-            (json.dumps(list(deliveries)),),
+            zip(_texts(deliveries)),
         )
 
     def known(self, ids: Sequence[str]) -> set[str]:
         return set(self.select("id", f"alerts WHERE id IN {_LISTED}", json.dumps(ids)))
 
     def notices(self, ids: Sequence[str]) -> list[Any]:
-        return self.select("json(notice)", f"alerts WHERE id IN {_LISTED}", json.dumps(ids))
+        texts = (self.select_text("json(notice)", f"alerts WHERE id IN {_LISTED}", some) for some in _texts(ids))
+        return [notice for text in texts for notice in from_json(text)]
 
     def ends(self, ids: Sequence[str]) -> dict[str, str]:
         """When these alerts resolved, for those that have."""
@@ -212,3 +220,10 @@ class Outbox:
         statement = f"SELECT group_concat(item) FROM (SELECT json_quote({column}) AS item FROM {source})"
         with self._lock:
             return f"[{self._database.execute(statement, parameters).fetchone()[0] or ''}]"
+
+
+def _texts(rows: Iterable[Any]) -> Iterator[str]:
+    """JSON arrays that are small enough for the processor's cache."""
+    rest = iter(rows)
+    while some := list(islice(rest, ROWS_AT_ONCE)):
+        yield to_json(some).decode()

@@ -1,5 +1,6 @@
 """From samples, through the real engine, to the API and the receivers."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -167,3 +168,19 @@ def test_feedback_outlives_a_restart_and_is_exported_as_labels(hook, tmp_path):
     windows = read_windows(tmp_path / "labels.csv", ReadOptions())
     assert sorted(windows.names) == sorted(alert["series"] for alert in real)
     assert (windows.starts.min(), windows.ends.max()) == (instant(over["startsAt"]), instant(over["endsAt"]))
+
+
+def test_a_storm_of_silent_alerts_is_written_later_and_none_is_lost(hook, tmp_path, monkeypatch):
+    monkeypatch.setattr("tidegauge.service.alerting.WRITTEN_AT_ONCE", 5)
+    monkeypatch.setattr("tidegauge.service.alerting.Alerting.write_backlog", lambda self: asyncio.sleep(0))
+    config = keys(hook, {"match": '{zone="eu-1"}', "notify": True}, major_incidents=False)
+    with running(config, tmp_path) as daemon:
+        feed = warm(daemon, "remote_write")
+        feed.steps(daemon, 1, True)
+        assert daemon.metric("tidegauge_alerts_firing") == 24
+        assert daemon.get("/api/v1/alerts").json()["total"] == 120
+        feed.steps(daemon, 60)
+    with running(config, tmp_path) as daemon:
+        alerts = daemon.get("/api/v1/alerts?state=all").json()["alerts"]
+    assert [alert["outcome"] for alert in alerts] == ["recovered"] * 120
+    assert sum(alert["notified"] for alert in alerts) == 24

@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry, Gauge, start_http_server
 
 from tests.integration.servers import eventually, remote_write, scrape
 from tests.sinks.webhook import Webhook
-from tidegauge.sinks.notices import fingerprint
+from tidegauge.sinks.fingerprints import fingerprint
 
 
 @pytest.fixture

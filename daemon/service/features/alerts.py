@@ -18,6 +18,6 @@ def attach_door(door: Door) -> None:
 async def _list_alerts(desk: Desk, request: web.Request) -> web.Response:
     query = request.query
     firing, limit = firing_parameter(query, "firing"), count_parameter(query, "limit", LISTED, MOST_LISTED)
-    unheard = await desk.seat.call(lambda view: view.unheard())  # and so the reply covers all results that have come
+    await desk.alerting.catch_up()
     alerts, total = await asyncio.to_thread(desk.alerting.outbox.listing, firing, query.get("series"), limit)
-    return listing_reply("alerts", alerts, total, unheard)
+    return listing_reply("alerts", alerts, total, desk.seat.unheard())

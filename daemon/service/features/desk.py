@@ -46,5 +46,8 @@ class _BesideTheEngine:
         """Made at the first results, since a recovery replaces the engine."""
         return EngineView(self._daemon.journal.engine)
 
+    def unheard(self) -> list[int]:
+        return []
+
     async def call(self, function: Callable[[View], Value]) -> Value:
         return await self._daemon.call(lambda engine: function(self.view))

@@ -45,7 +45,7 @@ async def _mark(desk: Desk, request: web.Request) -> web.Response:
         place = str(error["loc"][0])[:50] if error["loc"] else "the body"
         example = '{"alert": "ID", "verdict": "real"}'
         raise InputError(f"{place}: {error['msg'].removeprefix('Value error, ')}; for example {example}") from None
-    await desk.incidents.catch_up()
+    await desk.catch_up()
     made, total = await stored(lambda: _record(desk, opinion))
     return web.json_response({"feedback": made, "total": total})
 
@@ -85,6 +85,6 @@ async def _as_csv(desk: Desk, request: web.Request) -> web.Response:
 
 
 async def _marks(desk: Desk, request: web.Request) -> list[Mark]:
-    await desk.seat.call(lambda view: None)  # so that the reply covers all results that have come
+    await desk.alerting.catch_up()
     await desk.note_ends()
     return await stored(lambda: desk.feedback.marks(request.query.get("series")))

@@ -23,9 +23,9 @@ async def _list_incidents(desk: Desk, request: web.Request) -> web.Response:
     chosen = firing_parameter(request.query, "all"), request.query.get("id")
     limit = count_parameter(request.query, "limit", LISTED, MOST_LISTED)
     alerts = count_parameter(request.query, "alerts", ALERTS, MOST_ALERTS)
-    await desk.incidents.catch_up()
+    await desk.catch_up()
     incidents, total = await asyncio.to_thread(_listing, desk.incidents.store, *chosen, limit, alerts)
-    return listing_reply("incidents", incidents, total, await desk.seat.call(lambda view: view.unheard()))
+    return listing_reply("incidents", incidents, total, desk.seat.unheard())
 
 
 def _listing(store: IncidentStore, firing: bool | None, key: str | None, limit: int, alerts: int) -> tuple[str, int]:

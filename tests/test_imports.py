@@ -32,7 +32,6 @@ EXCEPTIONS = {
     ("engine.stages", "groups"),
     ("engine.stages", "plugins"),
     ("config.plugins", "plugins"),
-    ("config.reference", "engine"),
     ("incidents.account", "sinks"),
     ("incidents.labels_file", "store"),
     ("plugins.ledger", "learning"),

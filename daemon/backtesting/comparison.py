@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from tidegauge.backtesting.evaluation import Evaluation
 from tidegauge.config import Config
+from tidegauge.config.models import DEFAULT_DETECTORS, DEFAULT_FORECASTERS
 from tidegauge.config.rules import Rule
 from tidegauge.engine.results import Alert
-from tidegauge.engine.settings import DEFAULT_DETECTORS, DEFAULT_FORECASTERS
 from tidegauge.times import rfc3339
 
 SIGNIFICANCE = 0.05

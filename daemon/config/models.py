@@ -10,6 +10,8 @@ from tidegauge.config.fields import suggestion
 
 Choice = dict[str, dict[str, Any]]
 
+DEFAULT_FORECASTERS = ("ses", "holt", "holt_winters", "ar", "outlook")
+DEFAULT_DETECTORS = ("mad", "iqr", "lof", "isolation_forest")
 SET_BY_THE_ENGINE = {"dimensions", "compact"}
 GROUP_STATISTICS = ("mahalanobis", "breadth", "corroboration")
 """A joint group's own detectors, and its default ones."""

@@ -6,10 +6,9 @@ from collections import Counter
 from dataclasses import fields
 from pathlib import Path
 
-from tidegauge.config.models import SET_BY_THE_ENGINE
+from tidegauge.config.models import DEFAULT_DETECTORS, DEFAULT_FORECASTERS, SET_BY_THE_ENGINE
 from tidegauge.config.schema import Node, Schema
 from tidegauge.detectors import DETECTORS
-from tidegauge.engine.settings import DEFAULT_DETECTORS, DEFAULT_FORECASTERS
 from tidegauge.forecasters import FORECASTERS
 
 _INTRODUCTION = """\

@@ -6,17 +6,14 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from tidegauge.config.models import Choice
+from tidegauge.config.models import DEFAULT_DETECTORS, DEFAULT_FORECASTERS, Choice
 from tidegauge.config.rules import Limit, Rule, Settings
 from tidegauge.detectors import DETECTORS, Detector
 from tidegauge.engine.records import NO_DROP, NO_SURGE
 from tidegauge.engine.verdict import FEATURES
 from tidegauge.forecasters import FORECASTERS, Forecaster
 
-DEFAULT_FORECASTERS = ("ses", "holt", "holt_winters", "ar", "outlook")
-DEFAULT_DETECTORS = ("mad", "iqr", "lof", "isolation_forest")
-
-_FORECASTERS: Choice = {name: {} for name in DEFAULT_FORECASTERS if name in FORECASTERS}
+_FORECASTERS: Choice = {name: {} for name in DEFAULT_FORECASTERS}
 _DETECTORS: Choice = {name: {} for name in DEFAULT_DETECTORS}
 _DEFAULTS = Settings.model_construct()
 

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tidegauge.compiler import Record, inlined, subroutine
+from tidegauge.detectors.lanes import WIDTH, greatest, highest, load, repeated, where
 from tidegauge.engine.verdict.state import (
     FIRST_DETECTOR,
     JUMP,
@@ -163,14 +164,13 @@ def _capped_limit(state: Record, side: int, ranks: tuple[float, float, float], o
 def _ranks(state: Record, side: int) -> tuple[float, float, float]:
     """The median, the upper quartile and a rare one of the last peaks. Counting, unlike sorting, has no branches."""
     count, peaks = min(state.spans, RANKED_SPANS), state.past_peaks
-    smaller = np.zeros(RANKED_SPANS, np.float32)
-    for j in range(count):
-        other = peaks[side, j]
-        for i in range(RANKED_SPANS):
-            smaller[i] += np.float32(1) if other < peaks[side, i] else np.float32(0)
-    median = quartile = rare = np.float32(0)
-    for i in range(count):
-        median = max(median, peaks[side, i] if smaller[i] <= count // 2 else np.float32(0))
-        quartile = max(quartile, peaks[side, i] if 4 * smaller[i] < 3 * count else np.float32(0))
-        rare = max(rare, peaks[side, i] if smaller[i] <= count - RARE_RANK else np.float32(0))
-    return float(median), float(max(quartile, median)), float(max(rare, quartile, median))
+    median = quartile = rare = repeated(np.float32(0))
+    for start in range(0, count, WIDTH):  # the peaks that are still to come are 0, and change nothing
+        some, smaller = load(peaks, (side, start)), repeated(np.uint32(0))
+        for other in range(count):
+            smaller = where(some > peaks[side, other], smaller + 1, smaller)
+        median = where(smaller <= count // 2, greatest(median, some), median)
+        quartile = where(smaller * 4 < 3 * count, greatest(quartile, some), quartile)
+        rare = where(smaller + RARE_RANK <= count, greatest(rare, some), rare)
+    quartile = greatest(quartile, median)
+    return float(highest(median)), float(highest(quartile)), float(highest(greatest(rare, quartile)))

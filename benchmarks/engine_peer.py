@@ -79,6 +79,8 @@ def seconds_per_sample(series, season):
             features = (features - features[:WINDOW].mean(axis=0)) / features[:WINDOW].std(axis=0)
             history, points = features[:WINDOW], features[WINDOW:]
             timed("lof", refit_and_score, LOF(n_neighbors=10), history[::2], points)
-            timed("isolation_forest", refit_and_score, IForest(16, max_samples=64, random_state=0), history, points)
+            # Our trees of 64 points stop at five levels. PyOD's do so only with 32, which is less work than ours.
+            forest = IForest(16, max_samples=32, random_state=0)
+            timed("isolation_forest", refit_and_score, forest, history[::2], points)
             samples += WINDOW
     return {name: seconds / samples for name, seconds in spent.items()}

@@ -56,7 +56,7 @@ def subroutine(function: Function) -> Function:
 def entry_point(function: Any, signature: Any) -> Any:
     """Compile an `inlined` function on its own, so that kernels can call it by its `address`."""
     with _cache_folder(function.py_func, str(signature)) as cached:
-        return numba.cfunc(signature, cache=cached, error_model="numpy")(function.py_func)
+        return numba.cfunc(signature, cache=cached, error_model="numpy", forceinline=True)(function.py_func)
 
 
 @contextmanager

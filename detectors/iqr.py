@@ -5,10 +5,9 @@ from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar
 
 from tidegauge.compiler import Pointer, Record, inlined
-from tidegauge.detectors.base import bounded
-from tidegauge.detectors.lanes import rounded
 from tidegauge.detectors.sorted_window import (
     SortedWindowDetector,
+    as_kept,
     is_ready,
     quantile,
     scaled,
@@ -26,7 +25,7 @@ def _score(constants: Record, state: Record, point: Pointer) -> float:
     spread = upper - lower
     if spread == 0:
         spread = _RANGE_IN_SIGMAS * sigma_from_mean_deviation(state, lower)
-    value = rounded(state.ascending, bounded(state.ascending, point[0]))
+    value = as_kept(state, point[0])
     beyond = max(lower - value, value - upper)
     return scaled(constants, beyond, max(spread, _RANGE_IN_SIGMAS * constants.resolution))
 

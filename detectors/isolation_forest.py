@@ -5,6 +5,8 @@
 A tree is a binary heap, and sixteen trees lie side by side in the lanes of a grove, so one walk serves them all.
 A node holds its cut, its dimension and how many points went left: counting down the path gives the size of the leaf,
 so leaves need no storage. A node where none went left is a leaf.
+
+A compact forest leaves out the last level, which is half of the nodes and parts only points that are ordinary anyway.
 """
 
 import math
@@ -18,13 +20,14 @@ from tidegauge.compiler import Pointer, Record, inlined, subroutine
 from tidegauge.detectors import lanes
 from tidegauge.detectors.base import Detector, bounded, capacity
 from tidegauge.detectors.lanes import (
+    KEY,
     WIDTH,
     Lanes,
     load,
-    load_encoded,
     read,
     repeated,
     rounded,
+    to_key,
     to_mask,
     where,
     write,
@@ -41,6 +44,7 @@ from tidegauge.model import record
 from tidegauge.prefetch import prefetch_next
 
 _MAX_SAMPLE = 1024
+_KEPT_SAMPLES = 2  # a compact forest draws from a random part of its window, this many times the size of a sample
 _PATH_LENGTH = np.array(
     [0, 0, 1] + [2 * (math.log(n - 1) + np.euler_gamma) - 2 * (n - 1) / n for n in range(3, _MAX_SAMPLE + 1)]
 )
@@ -53,24 +57,28 @@ _JOB = record(
 @inlined
 def _room(state: Record) -> int:
     """The largest sample that the trees can hold: a power of two, known at compile time."""
-    return state.cuts.shape[1] + 1
+    return (state.cuts.shape[1] + 1) * (2 if state.cuts.itemsize == 2 else 1)
+
+
+@inlined
+def _bits(power_of_two: int) -> int:
+    return int(math.log2(power_of_two) + 0.5)
 
 
 @inlined
 def _levels(state: Record) -> int:
-    return int(math.log2(_room(state)) + 0.5)
+    return _bits(state.cuts.shape[1] + 1)
 
 
 @inlined
 def _nodes_at(state: Record, grove: int, level: int, position: Lanes) -> tuple[Lanes, Lanes]:
     """Each tree's cut and split. Reading the whole level and keeping one node a lane beats sixteen look-ups."""
     first = (1 << level) - 1
-    cut, split = load_encoded(state.cuts, (grove, first, 0)), load(state.splits, (grove, first, 0))
+    cut, split = load(state.cuts, (grove, first, 0)), load(state.splits, (grove, first, 0))
     for node in range(first + 1, 2 * first + 1):
-        position -= 1
-        cut = where(position == 0, load_encoded(state.cuts, (grove, node, 0)), cut)
-        split = where(position == 0, load(state.splits, (grove, node, 0)), split)
-    return lanes.decoded(cut), split
+        cut = where(position == node - first, load(state.cuts, (grove, node, 0)), cut)
+        split = where(position == node - first, load(state.splits, (grove, node, 0)), split)
+    return cut, split
 
 
 @inlined
@@ -97,8 +105,8 @@ def _score(constants: Record, state: Record, point: Pointer) -> float:
             cut, split = _nodes_at(state, grove, level, position)
             coordinate = cut
             for dimension in range(dimensions_of(constants, state)):
-                value = rounded(state.cuts, bounded(state.cuts, point[dimension]))
-                coordinate = where(split >> _levels(state) == dimension, value, coordinate)
+                value = to_key(state.cuts, bounded(state.cuts, point[dimension]))
+                coordinate = where(split >> _bits(_room(state)) == dimension, value, coordinate)
             left, goes_right = split & (_room(state) - 1), coordinate > cut
             size = where(left > 0, where(goes_right, size - left, left), size)
             depth = where(left > 0, depth + 1, depth)
@@ -166,14 +174,14 @@ def _cut(
 ) -> int:
     """Cut job `i`'s node, queue those children that have several points after `last`, and give the queue's end."""
     job, room = jobs[np.uint64(i)], _room(state)
-    cut = rounded(state.cuts, job.low + (job.high - job.low) * (np.uint32(job.bits) / 2**32))
-    cut = cut if cut < job.high else rounded(state.cuts, job.low)
+    cut = rounded(state.recent, job.low + (job.high - job.low) * (np.uint32(job.bits) / 2**32))
+    cut = cut if cut < job.high else rounded(state.recent, job.low)
     left = 0
     for group in range(room // WIDTH):
         below = to_mask(read(members, (i, group))) & (load(points, (job.tree, job.dimension, group * WIDTH)) <= cut)
         write(members, (last, group), lanes.to_bits(below))
         left += lanes.count(below)
-    write(state.cuts, (grove, job.node, job.tree), cut)
+    write(state.cuts, (grove, job.node, job.tree), to_key(state.cuts, cut))
     write(state.splits, (grove, job.node, job.tree), job.dimension * room + left)
     second = last + (left > 1)
     for group in range(room // WIDTH):
@@ -196,14 +204,14 @@ def _refit(constants: Record, state: Record, seed: int) -> None:
     A job is a node still to be cut, and its row of `members` has a bit for each point of its tree's sample.
     """
     room, sample = _room(state), min(constants.sample_size, state.fitted)
-    points = np.empty((WIDTH, state.recent.shape[1], room), type(rounded(state.cuts, 0.0)))
+    points = np.empty((WIDTH, state.recent.shape[1], room), type(rounded(state.recent, 0.0)))
     jobs, members = np.empty(WIDTH * room, _JOB), np.empty((WIDTH * room, room // WIDTH), np.uint16)
     order = np.empty(state.fitted, np.int64)
     for i in range(state.fitted):
         order[i] = i
     state.flat = True
     for grove in range((constants.trees + WIDTH - 1) // WIDTH):
-        for node in range(room - 1):
+        for node in range(state.splits.shape[1]):
             lanes.store(state.splits, (grove, node, 0), repeated(rounded(state.splits, 0)))
         first, last = 0, min(WIDTH, constants.trees - grove * WIDTH)
         for tree in range(last):
@@ -212,7 +220,7 @@ def _refit(constants: Record, state: Record, seed: int) -> None:
             _draw_sample(constants, state, points[tree], order, root.bits)
             for group in range(room // WIDTH):
                 members[tree, group] = (1 << min(max(sample - group * WIDTH, 0), WIDTH)) - 1
-        for _ in range(math.ceil(math.log2(sample))):
+        for _ in range(min(math.ceil(math.log2(sample)), _levels(state))):
             _choose_extents(constants, state, points, members, jobs, first, last)
             first, level = last, range(first, last)
             for i in level:
@@ -259,14 +267,18 @@ class IsolationForest(RefittingDetector):
     def for_engine(cls, dimensions: int, **parameters: Any) -> Detector:
         return super().for_engine(dimensions, **{"trees": 16, "sample_size": 64, **parameters})
 
+    @property
+    def kept(self) -> int:
+        return min(self.window, max(_KEPT_SAMPLES * self.sample_size, 128)) if self.compact else self.window
+
     def layout(self) -> np.dtype[Any]:
         room = capacity(min(self.sample_size, self.window), 64)
-        nodes = (capacity(self.trees, WIDTH) // WIDTH, room - 1, WIDTH)
+        nodes = (capacity(self.trees, WIDTH) // WIDTH, (room // 2 if self.compact else room) - 1, WIDTH)
         split = np.min_scalar_type(max(room * self._shape[1] - 1, room))
         return record(
             *self._members(),
-            ("flat", "?"),
-            ("level", self._number, self._shape[1]),
-            ("cuts", self._number, nodes),
+            ("cuts", KEY if self.compact else "f8", nodes),
             ("splits", split, nodes),
+            ("level", self._number, self._shape[1]),
+            ("flat", "?"),
         )

@@ -22,6 +22,8 @@ Lanes: TypeAlias = Any
 WIDTH = 16
 BFLOAT = np.dtype(np.int16)
 """Arrays of this type hold the upper halves of float32s: the same range, good to 0.4%. Loads and stores convert."""
+KEY = np.dtype(np.uint16)
+"""The same numbers, coded by `to_key` so that they can be compared as they are, which takes half the time."""
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
@@ -230,21 +232,12 @@ def _decode(builder: Any, element: Any, stored: Any) -> Any:
 
 def _encode(context: Any, builder: Any, array: Any, number: Any, kind: Any) -> Any:
     number = context.cast(builder, number, kind, _loaded(array))
-    if array.dtype != types.int16:
-        return number
+    return _to_bfloat(builder, number) if array.dtype == types.int16 else number
+
+
+def _to_bfloat(builder: Any, number: Any) -> Any:
     nearest = builder.add(builder.bitcast(number, INDEX), INDEX(0x8000))
     return builder.trunc(builder.lshr(nearest, INDEX(16)), ir.IntType(16))
-
-
-@primitive(lambda array, index: _LanesType(array.dtype))
-def load_encoded(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> Any:
-    """`load` without the conversion, which `decoded` can do once the lanes have been chosen."""
-    return _load(context, builder, kinds, array, index)
-
-
-@primitive(lambda lanes: _LanesType(types.float32) if lanes.element == types.int16 else lanes)
-def decoded(context: Any, builder: Any, kinds: Any, lanes: Any) -> Any:
-    return _decode(builder, kinds[0].element, lanes)
 
 
 @primitive(lambda array, index: _LanesType(_loaded(array)))
@@ -290,3 +283,27 @@ def write(context: Any, builder: Any, kinds: Any, array: Any, index: Any, number
 def rounded(context: Any, builder: Any, kinds: Any, array: Any, number: Any) -> Any:
     """The number as it would be read back from the array."""
     return _decode(builder, kinds[0].dtype, _encode(context, builder, kinds[0], number, kinds[1]))
+
+
+@primitive(lambda array, number: array.dtype)
+def to_key(context: Any, builder: Any, kinds: Any, array: Any, number: Any) -> Any:
+    """The number as an element of this array, which holds `KEY`s or floats."""
+    if kinds[0].dtype != types.uint16:
+        return context.cast(builder, number, kinds[1], kinds[0].dtype)
+    bits = _to_bfloat(builder, context.cast(builder, number, kinds[1], types.float32))
+    return builder.xor(bits, builder.or_(builder.ashr(bits, bits.type(15)), bits.type(0x8000)))
+
+
+def _unkeyed(kind: Any) -> Any:
+    if isinstance(kind, _LanesType):
+        return _LanesType(_unkeyed(kind.element))
+    return types.float32 if kind == types.uint16 else kind
+
+
+@primitive(_unkeyed)
+def from_key(context: Any, builder: Any, kinds: Any, keys: Any) -> Any:
+    """The inverse of `to_key`, for one key or for lanes."""
+    if _is_float(keys):
+        return keys
+    flipped = builder.or_(builder.ashr(builder.not_(keys), keys.type(15)), keys.type(0x8000))
+    return _decode(builder, types.int16, builder.xor(keys, flipped))

@@ -7,9 +7,16 @@ from typing import ClassVar
 import numpy as np
 
 from tidegauge.compiler import Pointer, Record, inlined
-from tidegauge.detectors.base import bounded
-from tidegauge.detectors.lanes import WIDTH, greatest, least, load, lowest, repeated, rounded
-from tidegauge.detectors.sorted_window import SortedWindowDetector, is_ready, scaled, sigma_from_mean_deviation
+from tidegauge.detectors.lanes import WIDTH, greatest, lowest
+from tidegauge.detectors.sorted_window import (
+    SortedWindowDetector,
+    as_kept,
+    is_ready,
+    ranked,
+    ranked_from,
+    scaled,
+    sigma_from_mean_deviation,
+)
 
 _SIGMAS_PER_MAD = 1.482602218505602  # 1 / the normal distribution's third quartile
 
@@ -17,28 +24,28 @@ _SIGMAS_PER_MAD = 1.482602218505602  # 1 / the normal distribution's third quart
 @inlined
 def _median_deviation(state: Record, median: float) -> float:
     """The k values nearest the median are adjacent, so the k-th deviation is the least reach of any run of k."""
-    ascending, low, high = state.ascending, (state.count - 1) >> 1, state.count >> 1
-    # The runs that end at the largest value come first, so that the loop stays inside the array.
-    top = rounded(ascending, ascending[state.count - 1] - median)
-    low_reach, high_reach = repeated(top), greatest(repeated(top), median - ascending[low])
-    for start in range(0, high, WIDTH):
-        below = median - load(ascending, start)
-        low_reach = least(low_reach, greatest(below, load(ascending, start + low) - median))
-        high_reach = least(high_reach, greatest(below, load(ascending, start + high) - median))
-    return (np.float64(lowest(low_reach)) + lowest(high_reach)) / 2
+    low, high = (state.count - 1) >> 1, state.count >> 1
+    # The best run is the most evenly placed. Halve the starts until they fit the lanes, with some to spare.
+    start, stride = 0, len(state.arrivals) // 4
+    while stride >= WIDTH // 2:
+        start += stride * (ranked(state, start + stride + low) - median < median - ranked(state, start + stride))
+        stride //= 2
+    start = max(start - 1, 0)
+    below = median - ranked_from(state, start)
+    low_reach = lowest(greatest(below, ranked_from(state, start + low) - median))
+    high_reach = lowest(greatest(below, ranked_from(state, start + high) - median))
+    return (np.float64(low_reach) + high_reach) / 2
 
 
 @inlined
 def _score(constants: Record, state: Record, point: Pointer) -> float:
     if not is_ready(constants, state):
         return math.nan
-    ascending = state.ascending
-    median = (np.float64(ascending[(state.count - 1) >> 1]) + ascending[state.count >> 1]) / 2
+    median = (ranked(state, (state.count - 1) >> 1) + ranked(state, state.count >> 1)) / 2
     sigma = _SIGMAS_PER_MAD * _median_deviation(state, median)
     if sigma == 0:
         sigma = sigma_from_mean_deviation(state, median)
-    value = rounded(ascending, bounded(ascending, point[0]))
-    return scaled(constants, abs(value - median), max(sigma, constants.resolution))
+    return scaled(constants, abs(as_kept(state, point[0]) - median), max(sigma, constants.resolution))
 
 
 @dataclass

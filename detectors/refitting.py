@@ -110,5 +110,5 @@ class RefittingDetector(Detector):
         return capacity(self.kept, 128), dimensions if dimensions <= _UNROLLED_DIMENSIONS else capacity(dimensions, 16)
 
     def _members(self) -> list[tuple[Any, ...]]:
-        counters = [("seen", "i8"), ("due", "i8"), ("cursor", "i4"), ("credit", "i4"), ("fitted", "i4")]
+        counters = [("seen", "i8"), ("due", "i8"), ("cursor", "i4"), ("credit", "i4"), ("fitted", "i8")]
         return [("recent", self._number, self._shape), *counters]

@@ -13,14 +13,18 @@ import numpy as np
 from tidegauge.compiler import Pointer, Record, inlined
 from tidegauge.detectors.base import MAX_STATISTIC, MIN_HISTORY, Detector, bounded, capacity
 from tidegauge.detectors.lanes import (
+    KEY,
     WIDTH,
+    Lanes,
+    from_key,
     greatest,
     least,
     load,
     preceding,
+    read,
     repeated,
-    rounded,
     store,
+    to_key,
     total,
     where,
 )
@@ -31,20 +35,42 @@ _SIGMAS_PER_MEAN_DEVIATION = math.sqrt(math.pi / 2)
 
 
 @inlined
+def _key(state: Record, value: float) -> Any:
+    return to_key(state.ascending, bounded(state.ascending, value))
+
+
+@inlined
+def as_kept(state: Record, value: float) -> float:
+    """The value as the window would hold it."""
+    return from_key(_key(state, value))
+
+
+@inlined
+def ranked(state: Record, rank: int) -> float:
+    return np.float64(from_key(read(state.ascending, rank)))
+
+
+@inlined
+def ranked_from(state: Record, rank: int) -> Lanes:
+    """Sixteen values in ascending order. Those past the largest are infinite."""
+    return from_key(load(state.ascending, rank))
+
+
+@inlined
 def _learn(constants: Record, state: Record, point: Pointer, seed: int) -> None:
-    ascending = state.ascending
+    ascending, infinite = state.ascending, to_key(state.ascending, math.inf)
     prefetch_next(state, ascending)
     prefetch_next_element(state, state.arrivals, state.cursor)
     if state.count == 0:
         for i in range(len(ascending)):
-            ascending[i] = math.inf
-    entering = rounded(ascending, bounded(ascending, point[0]))
-    leaving = state.arrivals[state.cursor] if state.count == constants.window else math.inf
+            ascending[i] = infinite
+    entering = _key(state, point[0])
+    leaving = state.arrivals[state.cursor] if state.count == constants.window else infinite
     state.arrivals[state.cursor] = entering
     state.cursor = state.cursor + 1 if state.cursor + 1 < constants.window else 0
     state.count = min(state.count + 1, constants.window)
 
-    earlier = repeated(rounded(ascending, -math.inf))
+    earlier = repeated(to_key(ascending, -math.inf))
     for start in range(0, state.count, WIDTH):
         values = load(ascending, start)
         kept = where(values < leaving, values, load(ascending, start + 1))
@@ -61,16 +87,16 @@ def is_ready(constants: Record, state: Record) -> bool:
 def quantile(state: Record, quarters: int) -> float:
     """The first, second or third quartile, interpolated as NumPy does by default."""
     position = (state.count - 1) * quarters
-    below, above = state.ascending[position >> 2], state.ascending[(position + 3) >> 2]
-    return below + (np.float64(above) - below) * ((position & 3) / 4)
+    below, above = ranked(state, position >> 2), ranked(state, (position + 3) >> 2)
+    return below + (above - below) * ((position & 3) / 4)
 
 
 @inlined
 def sigma_from_mean_deviation(state: Record, centre: float) -> float:
     """The spread to fall back on when so many values are equal that the robust one is zero."""
-    sums = repeated(rounded(state.ascending, 0.0))
+    sums = repeated(as_kept(state, 0.0))
     for start in range(0, state.count, WIDTH):
-        values = load(state.ascending, start)
+        values = ranked_from(state, start)
         sums += where(values < math.inf, greatest(values - centre, centre - values), 0.0)
     return _SIGMAS_PER_MEAN_DEVIATION * total(sums) / state.count
 
@@ -100,6 +126,6 @@ class SortedWindowDetector(Detector):
         return f"sorted_window_{self.window}" + ("" if self.compact else "_exact")
 
     def layout(self) -> np.dtype[Any]:
-        size, kind = capacity(self.window, 256), "f4" if self.compact else "f8"
-        # At least one infinity follows the sorted values, so that lanes may be loaded past their end.
-        return record(("count", "i4"), ("cursor", "i4"), ("ascending", kind, size + 1), ("arrivals", kind, size))
+        size, kind = capacity(self.window, 256), KEY if self.compact else "f8"
+        # Infinities follow the sorted values, so that lanes may be loaded past their end.
+        return record(("count", "i4"), ("cursor", "i4"), ("ascending", kind, size + WIDTH), ("arrivals", kind, size))

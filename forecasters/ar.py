@@ -17,7 +17,7 @@ from tidegauge.compiler import Pointer, Record, inlined, subroutine
 from tidegauge.forecasters.base import Forecaster
 from tidegauge.forecasters.interval import ERRORS, count_error, fill_band
 from tidegauge.model import record
-from tidegauge.prefetch import prefetch_next, prefetch_next_up_to
+from tidegauge.prefetch import prefetch_next_row
 
 _REFIT = 64  # samples between solutions; a young series is solved more often
 _ERROR_RIDGE = 4.0  # in error variances: a prior deviation of 0.5 on each coefficient
@@ -170,8 +170,7 @@ def _learn(constants: Record, state: Record, moment: Record, value: float) -> No
     elif moment.ahead >= 1.5:
         for _ in range(min(_steps(moment) - 1, len(state.weights))):
             _push(constants, state, _next_value(state))
-    prefetch_next_up_to(state, state.lags)
-    prefetch_next(state, state.products)
+    prefetch_next_row(state)
     centred = value - state.origin
     count_error(state, centred - _next_value(state), 1.0)
     _push(constants, state, centred)

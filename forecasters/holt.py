@@ -14,6 +14,7 @@ from tidegauge.compiler import Pointer, Record, inlined, subroutine
 from tidegauge.forecasters.base import Forecaster
 from tidegauge.forecasters.interval import ERRORS, count_error, fill_band
 from tidegauge.model import record
+from tidegauge.prefetch import prefetch_next_row
 
 
 @inlined
@@ -42,6 +43,7 @@ def _predict(constants: Record, state: Record, moment: Record) -> float:
 
 @inlined
 def _learn(constants: Record, state: Record, moment: Record, value: float) -> None:
+    prefetch_next_row(state)
     expected = _predict(constants, state, moment) if state.seen else value
     error = value - expected
     state.level = expected + constants.alpha * error

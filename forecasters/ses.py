@@ -11,6 +11,7 @@ from tidegauge.compiler import Pointer, Record, inlined
 from tidegauge.forecasters.base import Forecaster
 from tidegauge.forecasters.interval import ERRORS, count_error, fill_band
 from tidegauge.model import record
+from tidegauge.prefetch import prefetch_next_row
 
 
 @inlined
@@ -25,6 +26,7 @@ def _predict(constants: Record, state: Record, moment: Record) -> float:
 
 @inlined
 def _learn(constants: Record, state: Record, moment: Record, value: float) -> None:
+    prefetch_next_row(state)
     error = value - state.level
     state.level += constants.alpha * error if state.seen else error
     count_error(state, error, _growth(constants, moment))

@@ -1,5 +1,6 @@
 """A block of series with one layout: the unit of growth, of threads and of snapshots."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,14 +9,13 @@ from numpy.typing import NDArray
 from tidegauge.detectors import DETECTORS
 from tidegauge.engine import alerting, pipeline
 from tidegauge.engine.alerting import ALERT
-from tidegauge.engine.memory import as_bytes, give_back, zeros
+from tidegauge.engine.memory import Columns, as_bytes
 from tidegauge.engine.records import RESTART, ROW, THRESHOLDS
 from tidegauge.engine.settings import Layout
 from tidegauge.engine.verdict import VERDICT
 from tidegauge.engine.vocabulary import Outcome
 from tidegauge.engine.wall_clock import offsets
 from tidegauge.forecasters import FORECASTERS
-from tidegauge.forecasters.base import MOMENT
 from tidegauge.model import Model, record
 
 LIMIT = record(
@@ -32,9 +32,10 @@ LIMIT = record(
 )
 """How near a series is to its limit, and that alert's state."""
 
-SMALLEST, LARGEST = 256, 4096
+SMALLEST, LARGEST = 1024, 4096
 DETAIL_COLUMNS = [*FORECASTERS, *DETECTORS]
 _FORECASTER_ROLES = {"quick": pipeline.QUICK, "steady": pipeline.STEADY, "outlook": pipeline.OUTLOOK}
+_OWN_STATE = {"thresholds": THRESHOLDS, "verdict": VERDICT, "alert": ALERT, "latest": ROW, "limit": LIMIT}
 _NO_ROW = np.array([tuple(np.nan if ROW[name].kind == "f" else 0 for name in ROW.names or ())], ROW)
 
 
@@ -50,34 +51,33 @@ class Block:
         """In recovery, the position of the stream at which `arrays` were saved."""
         self.ids = np.full(capacity, -1, np.int32)
         """The series in each row, or -1."""
-        self.arrays: dict[str, NDArray[Any]] = {
-            "thresholds": zeros(capacity, THRESHOLDS),
-            "verdict": zeros(capacity, VERDICT),
-            "alert": zeros(capacity, ALERT),
-            "latest": zeros(capacity, ROW),
-            "limit": zeros(capacity, LIMIT),
-        }
+        self.forecasters, self.detectors = layout.models()
+        models = [*self.forecasters, *self.detectors]
+        self._columns = Columns(capacity, _OWN_STATE | {model.storage: model.layout() for model in models})
+        self.arrays = self._columns.arrays
         """All state, by name, with one row per series. Links point into these, so fill them but never replace them."""
         self._shrunk = False
+        if capacity > SMALLEST:
+            self._columns.use_large_pages()
 
-        self.forecasters, self.detectors = layout.models()
-        self.forecaster_members = np.zeros(len(self.forecasters), pipeline.MEMBER)
-        self.detector_members = np.zeros(len(self.detectors), pipeline.MEMBER)
-        for member, forecaster in zip(self.forecaster_members, self.forecasters, strict=True):
-            self._enlist(member, forecaster, _FORECASTER_ROLES[forecaster.role])
-        for member, detector in zip(self.detector_members, self.detectors, strict=True):
-            self._enlist(member, detector, pipeline.FOLLOWER if detector.storage in self.arrays else pipeline.DETECTOR)
+        storages = [detector.storage for detector in self.detectors]
+        roles = [pipeline.FOLLOWER if one in storages[:n] else pipeline.DETECTOR for n, one in enumerate(storages)]
+        self.detector_members = self._members(self.detectors, roles)
+        self.forecaster_members = self._members(self.forecasters, [_FORECASTER_ROLES[m.role] for m in self.forecasters])
 
-    def _enlist(self, member: Any, model: Model, role: int) -> None:
-        if model.storage not in self.arrays:
-            self.arrays[model.storage] = zeros(len(self.ids), model.layout())
-        member["link"] = model.link(self.arrays[model.storage])[0]
-        member["role"], member["column"] = role, DETAIL_COLUMNS.index(model.name)
+    def _members(self, models: Sequence[Model], roles: list[int]) -> NDArray[Any]:
+        members = np.zeros(len(models), pipeline.MEMBER)
+        for member, model, role in zip(members, models, roles, strict=True):
+            member["link"] = model.link(self.arrays[model.storage])[0]
+            member["role"], member["column"] = role, DETAIL_COLUMNS.index(model.name)
+        return members
 
     def __len__(self) -> int:
         return int(np.count_nonzero(self.ids >= 0))
 
     def begin(self, rows: NDArray[Any]) -> None:
+        if len(self) > SMALLEST // 2:  # large pages would multiply the memory of a few series
+            self._columns.use_large_pages()
         latest = self.arrays["latest"]
         as_bytes(latest)[rows] = as_bytes(_NO_ROW)
         latest["id"][rows] = self.ids[rows]
@@ -91,8 +91,7 @@ class Block:
         """Return the memory of the rows that have ended."""
         if self._shrunk:
             self._shrunk = False
-            for array in self.arrays.values():
-                give_back(array, self.ids < 0)
+            self._columns.give_back(self.ids < 0)
 
     def inherit(self, rows: NDArray[np.int32], old: "Block", old_rows: NDArray[np.int32]) -> None:
         """Take over these series' state, but for that of the models that are new or have other parameters."""
@@ -134,7 +133,6 @@ class Block:
                 results,
                 details,
                 events[total:],
-                np.zeros(1, MOMENT),
             )
             total, order, local = total + count, order[done:], local[done:]
             if not len(order):

@@ -2,35 +2,63 @@
 
 import mmap
 from contextlib import suppress
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-HUGE = 4 << 20  # from this size on, large pages save more in address look-ups than they waste
+LARGE_PAGE = 2 << 20
+
+
+def _mapped(size: int) -> mmap.mmap:
+    """Mapped directly, since the allocator neither returns part of an array nor always returns a whole one.
+
+    Linux starts a mapping on a large page only if it is a whole number of them.
+    """
+    return mmap.mmap(-1, -(-size // LARGE_PAGE) * LARGE_PAGE, mmap.MAP_PRIVATE)
+
+
+def _use_large_pages(pages: mmap.mmap, size: int) -> None:
+    """They save most of the address look-ups. A last one that would be mostly empty is left out."""
+    with suppress(AttributeError, OSError):
+        pages.madvise(mmap.MADV_HUGEPAGE, 0, round(size / LARGE_PAGE) * LARGE_PAGE)
 
 
 def zeros(rows: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Mapped directly, since the allocator neither returns part of an array nor always returns a whole one."""
-    pages = mmap.mmap(-1, rows * dtype.itemsize, mmap.MAP_PRIVATE)
-    if len(pages) >= HUGE:
-        with suppress(AttributeError, OSError):
-            pages.madvise(mmap.MADV_HUGEPAGE)
+    pages = _mapped(rows * dtype.itemsize)
+    _use_large_pages(pages, rows * dtype.itemsize)
     return np.ndarray(rows, dtype, pages)
+
+
+class Columns:
+    """Zeroed arrays with the same rows. They lie in one mapping, so that even small ones can share large pages."""
+
+    def __init__(self, rows: int, dtypes: dict[str, np.dtype[Any]]) -> None:
+        sizes = [-(-rows * dtype.itemsize // mmap.PAGESIZE) * mmap.PAGESIZE for dtype in dtypes.values()]
+        *self._starts, self._size = accumulate(sizes, initial=0)
+        self._pages = _mapped(self._size)
+        self.arrays: dict[str, NDArray[Any]] = {
+            name: np.ndarray(rows, dtypes[name], self._pages, start)
+            for name, start in zip(dtypes, self._starts, strict=True)
+        }
+
+    def use_large_pages(self) -> None:
+        _use_large_pages(self._pages, self._size)
+
+    def give_back(self, unused: NDArray[np.bool_]) -> None:
+        """Return the pages that hold only unused rows, which must be zero."""
+        runs = np.flatnonzero(np.diff(unused, prepend=False, append=False)).reshape(-1, 2)
+        for array, offset in zip(self.arrays.values(), self._starts, strict=True):
+            spans = offset + runs * array.itemsize
+            starts, ends = -(-spans[:, 0] // mmap.PAGESIZE), spans[:, 1] // mmap.PAGESIZE
+            for start, end in zip(starts[starts < ends].tolist(), ends[starts < ends].tolist(), strict=True):
+                self._pages.madvise(mmap.MADV_DONTNEED, start * mmap.PAGESIZE, (end - start) * mmap.PAGESIZE)
 
 
 def as_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
     """One row of bytes for each record. NumPy copies these far faster than it does records."""
     return array.view(np.uint8).reshape(len(array), array.dtype.itemsize)
-
-
-def give_back(array: NDArray[Any], unused: NDArray[np.bool_]) -> None:
-    """Return the pages of an array from `zeros` that hold only unused rows, which must be zero."""
-    pages: Any = array.base
-    runs = np.flatnonzero(np.diff(unused, prepend=False, append=False)).reshape(-1, 2) * array.itemsize
-    starts, ends = -(-runs[:, 0] // mmap.PAGESIZE), runs[:, 1] // mmap.PAGESIZE
-    for start, end in zip(starts[starts < ends].tolist(), ends[starts < ends].tolist(), strict=True):
-        pages.madvise(mmap.MADV_DONTNEED, start * mmap.PAGESIZE, (end - start) * mmap.PAGESIZE)
 
 
 def grown(array: NDArray[Any], rows: int) -> NDArray[Any]:

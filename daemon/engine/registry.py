@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from tidegauge.config import Config
 from tidegauge.config.rules import Settings
-from tidegauge.engine.block import SMALLEST
 from tidegauge.engine.buckets import BUCKETS
 from tidegauge.engine.inputs import ALIAS, DERIVED, FREE, MEMBER, PLAIN, PREPARATION, RELAYED, RETIRED, SENT, TARGET
 from tidegauge.engine.means import PAIR
@@ -25,6 +24,7 @@ from tidegauge.engine.watches import Watches
 from tidegauge.series import Series
 from tidegauge.times import HOUR
 
+FIRST_IDS = 256
 MEMBERS_PER_SERIES = 4  # a member takes about a twentieth of the memory of a series with models
 
 Ids = NDArray[np.int32]
@@ -222,7 +222,7 @@ class Registry(Placement):
 
     def _grow(self) -> None:
         size = len(self.block_of)
-        more = max(size // 2, SMALLEST)
+        more = max(size // 2, FIRST_IDS)
         self.block_of = np.concatenate([self.block_of, np.full(more, -1, np.int32)])
         self.row_of, self.preparation = grown(self.row_of, size + more), grown(self.preparation, size + more)
         self.free = list(range(size, size + more))

@@ -68,12 +68,25 @@ def test_forest_ranks_points_as_pyod_does(shape):
     assert np.mean(found) == pytest.approx(np.mean(expected), abs=0.015)
 
 
+def usual_path_length(n):
+    return np.where(n > 2, 2 * (np.log(np.maximum(n - 1, 1)) + np.euler_gamma) - 2 * (n - 1) / n, n - 1)
+
+
+def path_lengths(tree, queries, levels):
+    """In one of PyOD's trees, had it stopped at this depth."""
+    paths = tree.decision_path(queries)
+    depths = np.minimum(np.diff(paths.indptr) - 1, levels)
+    return depths + usual_path_length(tree.tree_.n_node_samples[paths.indices[paths.indptr[:-1] + depths]])
+
+
 @pytest.mark.parametrize("shape", ["normal", "heavy tails", "two clusters"])
 @pytest.mark.parametrize("sample_size", [64, 40])
 def test_engine_forests_average_to_pyods(shape, sample_size):
-    history, queries = split(shape, 256)
-    expected = -IForest(200, max_samples=sample_size, random_state=0).fit(history).detector_.score_samples(queries)
-    options = {"sample_size": sample_size, "stagger": False}
+    history, queries = split(shape, 128)
+    trees = IForest(200, max_samples=sample_size, random_state=0).fit(history).estimators_
+    lengths = [path_lengths(tree, queries, levels=5) for tree in trees]
+    expected = 2 ** -(np.mean(lengths, axis=0) / usual_path_length(sample_size))
+    options = {"window": 128, "sample_size": sample_size, "stagger": False}
     forests = [IsolationForest.for_engine(3, seed=seed, **options) for seed in range(40)]
     found = np.mean([statistics(forest, history, queries) for forest in forests], axis=0)
     assert spearmanr(found, expected).statistic >= 0.96

@@ -56,11 +56,13 @@ def test_equals_numpy(detector, naive, shape, window):
 
 
 @both
-@pytest.mark.parametrize("shape", ["normal", "heavy tails", "mostly zeros"])
-def test_engine_variant_equals_numpy_to_float32(detector, naive, shape):
+@pytest.mark.parametrize("shape", SHAPES)
+def test_engine_variant_equals_numpy_on_values_of_eight_significant_bits(detector, naive, shape):
     values = SHAPES[shape](np.random.default_rng(0), 600)
     statistics = detector.for_engine(3, threshold=1).score_learn_many(values)
-    np.testing.assert_allclose(statistics, naive_scores(naive, values, 256, resolution=0.1), rtol=1e-5, atol=1e-5)
+    fractions, exponents = np.frexp(values.astype(np.float32).astype(float))
+    kept = np.ldexp(np.trunc(256 * fractions + np.copysign(0.5, fractions)) / 256, exponents)
+    np.testing.assert_allclose(statistics, naive_scores(naive, kept, 256, resolution=0.1), rtol=1e-5, atol=1e-5)
 
 
 def test_equal_windows_share_their_state():

@@ -20,6 +20,8 @@ Labelled = tuple[str, dict[str, str]]
 VALUE = 123.45678901234567  # all 17 digits, as programs print them
 SECONDS = 1_234_567_891
 METRICS_PER_HOST = 40
+LIFETIME = 2000  # seconds, of a pod that comes and goes
+_POD = "XXXXXXXX"
 
 
 class Protocol(NamedTuple):
@@ -30,9 +32,10 @@ class Protocol(NamedTuple):
     is_text: bool = True
 
 
-def fleet(size: int, padding: int = 0) -> list[Labelled]:
-    """`padding` adds five labels of that length."""
+def fleet(size: int, padding: int = 0, churn: bool = False) -> list[Labelled]:
+    """`padding` adds five labels of that length. With `churn`, each series is replaced once in a `LIFETIME`."""
     long = {f"annotation_{k}": f"{k}/".ljust(padding, "x") for k in range(5 if padding else 0)}
+    long |= {"pod": _POD} if churn else {}
     return [
         (f"shop_level_{metric}", long | {"cluster": f"prod-{host % 4}", "instance": f"node-{host}:8080", "job": "shop"})
         for host, metric in (divmod(number, METRICS_PER_HOST) for number in range(size))
@@ -104,19 +107,20 @@ PROTOCOLS = {
 
 
 class Body:
-    """One request's share of the fleet: slow waves with noise."""
+    """One request's share of the fleet: slow waves with noise. In remote write, times can be `jitter` ms late."""
 
-    def __init__(self, protocol: Protocol, some: Sequence[Labelled], seed: int) -> None:
-        self._protocol, self._random = protocol, np.random.default_rng(seed)
+    def __init__(self, protocol: Protocol, some: Sequence[Labelled], seed: int, jitter: int = 0) -> None:
+        self._protocol, self._random, self._jitter = protocol, np.random.default_rng(seed), jitter
         encoded = protocol.encode(some)
         self._bytes = np.frombuffer(encoded, np.uint8).copy()
 
         def places(mark: bytes) -> np.ndarray:
             starts = [match.start() for match in re.finditer(re.escape(mark), encoded)]
-            return np.add.outer(starts, np.arange(len(mark)))
+            return np.add.outer(np.array(starts, np.intp), np.arange(len(mark)))
 
         self._values = places(str(VALUE).encode() if protocol.is_text else struct.pack("<d", VALUE))
         self._times = places(protocol.time(SECONDS))
+        self._pods = places(_POD.encode())
         self._phases = self._random.uniform(0, 2 * np.pi, len(some))
 
     def at(self, seconds: int) -> bytes:
@@ -128,5 +132,11 @@ class Body:
         else:
             self._bytes[self._values] = values.view(np.uint8).reshape(-1, 8)
         self._bytes[self._times] = np.frombuffer(self._protocol.time(seconds), np.uint8)
+        if self._jitter:
+            times = seconds * 1000 + self._random.integers(self._jitter, size=(len(values), 1))
+            self._bytes[self._times[:, 1:]] = times >> np.arange(0, 42, 7) & 127 | [128, 128, 128, 128, 128, 0]
+        if len(self._pods):
+            pods = (seconds / LIFETIME + self._phases).astype(np.int64)
+            self._bytes[self._pods] = pods[:, None] // 10 ** np.arange(len(_POD)) % 10 + ord("0")
         body = self._bytes.tobytes()
         return snappy(body) if self._protocol.headers.get("Content-Encoding") else body

@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 import yaml
@@ -30,6 +31,13 @@ UNIT = "samples/CPU-s"
 REMOTE_WRITE = PROTOCOLS["Remote write"]
 
 
+class Load(NamedTuple):
+    series: Sequence[Labelled]
+    request_samples: int = REQUEST_SAMPLES
+    jitter: int = 0
+    connections: int = CONNECTIONS
+
+
 class Receiver:
     """A server, and the time of the next scrape that it gets. All of them lie in the past."""
 
@@ -37,11 +45,13 @@ class Receiver:
         self.server, self._graphite_port = server, graphite_port
         self._seconds = (int(time.time()) // STEP - scrapes - 20) * STEP
 
-    def rate(self, protocol: Protocol, series: Sequence[Labelled], scrapes: int, size: int = REQUEST_SAMPLES) -> float:
-        bodies = [Body(protocol, series[first : first + size], first) for first in range(0, len(series), size)]
-        self._send(protocol, bodies, 1)  # loads the decoder and registers the series
+    def rate(self, protocol: Protocol, load: Load, scrapes: int) -> float:
+        series, size, jitter, connections = load
+        bodies = [Body(protocol, series[first : first + size], first, jitter) for first in range(0, len(series), size)]
+        shares = [bodies[first::connections] for first in range(connections)]
+        self._send(protocol, shares, 1)  # loads the decoder and registers the series
         judged, cpu = self.judged(), self.cpu_when_idle()
-        self._send(protocol, bodies, scrapes)
+        self._send(protocol, shares, scrapes)
         cpu = self.cpu_when_idle() - cpu
         if judged is not None and self.judged() != judged + len(series) * scrapes:
             raise RuntimeError(f"not every sample was judged:\n{self.server.log}")
@@ -59,7 +69,7 @@ class Receiver:
             time.sleep(0.5)
         return cpu
 
-    def _send(self, protocol: Protocol, bodies: list[Body], scrapes: int) -> None:
+    def _send(self, protocol: Protocol, shares: list[list[Body]], scrapes: int) -> None:
         start, self._seconds = self._seconds, self._seconds + scrapes * STEP
 
         def send_share(share: list[Body]) -> None:
@@ -73,8 +83,8 @@ class Receiver:
                     connection.shutdown(socket.SHUT_WR)
                     connection.recv(1)  # the daemon closes when it has read everything
 
-        with ThreadPoolExecutor(CONNECTIONS) as pool:
-            list(pool.map(send_share, [bodies[first::CONNECTIONS] for first in range(CONNECTIONS)]))
+        with ThreadPoolExecutor(len(shares)) as pool:
+            list(pool.map(send_share, shares))
 
     def _post(self, protocol: Protocol, requests: Iterator[bytes]) -> None:
         with closing(http.client.HTTPConnection(self.server.address, timeout=300)) as connection:
@@ -91,7 +101,7 @@ class Receiver:
 
 
 def _beside_prometheus(
-    servers: Servers, name: str, target: str, series: list[Labelled], size: int = REQUEST_SAMPLES, others: int = 0
+    servers: Servers, name: str, target: str, load: Load, others: int = 0
 ) -> tuple[Row, Receiver, Receiver]:
     """Remote write to two fresh servers. The daemon is left with room in time for so many other protocols."""
     scrapes, port = WARM_UP + TIMED + 2, free_port()
@@ -100,8 +110,8 @@ def _beside_prometheus(
     daemon = Receiver(server, scrapes + others * (TIMED + 1), port)
     rates = []
     for receiver in (daemon, prometheus):
-        receiver.rate(REMOTE_WRITE, series, WARM_UP)
-        rates.append(receiver.rate(REMOTE_WRITE, series, TIMED, size))
+        receiver.rate(REMOTE_WRITE, load._replace(request_samples=REQUEST_SAMPLES), WARM_UP)
+        rates.append(receiver.rate(REMOTE_WRITE, load, TIMED))
     return Row(name, UNIT, rates[0], "Prometheus", rates[1], target), daemon, prometheus
 
 
@@ -117,35 +127,46 @@ def _backfill_rate(servers: Servers, prometheus: Receiver) -> float:
 
 
 def _every_protocol(servers: Servers, size: int) -> Iterator[Row]:
-    series, others = fleet(size), {name: one for name, one in PROTOCOLS.items() if one is not REMOTE_WRITE}
+    load, others = Load(fleet(size)), {name: one for name, one in PROTOCOLS.items() if one is not REMOTE_WRITE}
     title = f"Remote write, {size:,} series"
-    row, daemon, prometheus = _beside_prometheus(servers, title, "1.5x", series, others=len(others))
+    row, daemon, prometheus = _beside_prometheus(servers, title, "1.5x", load, others=len(others))
     yield row
     for name, protocol in others.items():
         target = "0.25x" if name.startswith("OTLP") else "0.5x"
-        yield Row(name, UNIT, daemon.rate(protocol, series, TIMED), "our remote write", row.ours, target)
+        yield Row(name, UNIT, daemon.rate(protocol, load, TIMED), "our remote write", row.ours, target)
     yield Row("Query backfill", UNIT, _backfill_rate(servers, prometheus), "our remote write", row.ours, "0.5x")
 
 
-def rows(small: int, large: int) -> Iterator[Row]:
+def loads(small: int, large: int) -> dict[str, tuple[str, str, Load]]:
+    """Each shape of remote write, with its title and target."""
+    return {
+        "labels": ("1 KB of labels", "", Load(fleet(small // 2, padding=200))),
+        "irregular": ("irregular times", "", Load(fleet(small // 2), jitter=STEP * 900)),
+        "churn": ("each series replaced every 400 samples", "", Load(fleet(small // 2, churn=True))),
+        "single": ("one sample a request, 4 senders", "", Load(fleet(40), 1)),
+        "crowd": ("one sample a request, 64 senders", "", Load(fleet(64), 1, connections=64)),
+        "large": (f"{large:,} series", "2x", Load(fleet(large))),
+    }
+
+
+def rows(small: int = 10_000, large: int = 100_000, only: Sequence[str] = ()) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder, closing(Servers(Path(folder))) as servers:
-        yield from _every_protocol(servers, small)
-        for case in (
-            ("Remote write, 1 KB of labels", "", fleet(small // 2, padding=200)),
-            ("Remote write, one sample a request", "", fleet(40), 1),
-            *([(f"Remote write, {large:,} series", "2x", fleet(large))] if large else []),
-        ):
-            servers.close()
-            yield _beside_prometheus(servers, *case)[0]
+        if not only or "protocols" in only:
+            yield from _every_protocol(servers, small)
+        for name, (title, target, load) in loads(small, large).items():
+            if not only or name in only:
+                servers.close()
+                yield _beside_prometheus(servers, f"Remote write, {title}", target, load)[0]
 
 
 def measure() -> list[Row]:
-    return list(rows(10_000, 100_000))
+    return list(rows())
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--series", type=int, default=10_000, help="for the comparison of protocols")
-    parser.add_argument("--large", type=int, default=100_000, help="for remote write alone; 0 leaves it out")
+    parser.add_argument("--large", type=int, default=100_000, help="for the large fleet")
+    parser.add_argument("--only", nargs="+", default=(), choices=["protocols", *loads(0, 0)])
     arguments = parser.parse_args()
-    show(rows(arguments.series, arguments.large))
+    show(rows(arguments.series, arguments.large, arguments.only))

@@ -33,7 +33,6 @@ EXCEPTIONS = {
     ("engine.stages", "plugins"),
     ("config.plugins", "plugins"),
     ("incidents.account", "sinks"),
-    ("incidents.labels_file", "store"),
     ("plugins.ledger", "learning"),
     ("plugins.stage", "learning"),
 }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
@@ -52,6 +53,8 @@ def call(url: str, token_file: Path | None, path: str, body: dict[str, Any] | No
         raise InputError(f"what answers at {host} is not tidegauge")
     if "error" in answer:
         raise InputError(str(answer["error"]))
+    for warning in answer.get("warnings", ()):
+        print(ascii(warning)[1:-1], file=sys.stderr)
     return answer
 
 

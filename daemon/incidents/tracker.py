@@ -67,10 +67,6 @@ class Tracker:
         self._portraits: list[tuple[int, int, Incident]] = []
         self._numbers = count()
 
-    @property
-    def gathering(self) -> bool:
-        return bool(self._gathered)
-
     def observe(self, results: Results) -> None:
         """A batch may span days, so it is cut wherever the errors must be seen as they were at the time."""
         rows, times = results.rows, results.rows["time"]

@@ -3,7 +3,7 @@
 // A view is an async function of the query's parameters. It gives {title, section, content}, and may add `draw`, which
 // is called once the content is in the page.
 
-import { get, link, Refusal } from "./api.js";
+import { gaps, get, link, Refusal } from "./api.js";
 import { h, patch } from "./dom.js";
 import { incidentView } from "./incident.js";
 import { go, onChange } from "./navigation.js";
@@ -18,7 +18,9 @@ const REFRESH = 4e3,
   TYPING_PAUSE = 150;
 const AIMING_TIME = 700,
   READING_TIME = 20e3; // nothing moves away from under a pointer that has moved this lately
-const [main, trouble, live, search] = ["view", "trouble", "live", "search"].map((id) => document.getElementById(id));
+const [main, trouble, partial, live, search] = ["view", "trouble", "partial", "live", "search"].map((id) =>
+  document.getElementById(id),
+);
 let turn = 0,
   timer,
   typing,
@@ -40,6 +42,8 @@ async function refresh(asked = true) {
     began = performance.now(),
     [view, query, subject] = route();
   clearTimeout(timer);
+  gaps.partitions.clear();
+  gaps.parts.clear();
   if (asked) main.ariaBusy = "true";
   try {
     const page = await view(query).catch((error) =>
@@ -47,6 +51,7 @@ async function refresh(asked = true) {
     );
     if (mine !== turn) return;
     show(page, subject, query);
+    showGaps();
     await page.draw?.();
     updatedAt = Date.now();
     trouble.hidden = true;
@@ -81,6 +86,22 @@ function show({ title, section, content }, subject, query) {
   for (const tab of document.querySelectorAll("[data-section]"))
     tab.ariaCurrent = tab.dataset.section === section ? "page" : null;
   if (document.activeElement !== search.q) search.q.value = query.get("q") ?? "";
+}
+
+function showGaps() {
+  const numbers = [...gaps.partitions].sort((one, other) => one - other),
+    parts = new Intl.ListFormat("en").format([...gaps.parts].sort());
+  const silent =
+    numbers.length > 1 ? `partitions ${numbers.slice(0, 12).join(", ")}${numbers.length > 12 ? "…" : ""} do` : `partition ${numbers[0]} does`;
+  partial.textContent = [
+    "This page is incomplete.",
+    numbers.length && `${sentence(silent)} not answer, so some series and their news are missing.`,
+    parts && `It lacks ${parts}.`,
+    "Another node takes over by itself.",
+  ]
+    .filter(Boolean)
+    .join(" ");
+  partial.hidden = !numbers.length && !parts;
 }
 
 const refusedView = (error) => ({

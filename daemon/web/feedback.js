@@ -1,13 +1,13 @@
 // Mark an alert or a whole incident as real or as noise.
 
 import { action, send } from "./actions.js";
-import { get } from "./api.js";
+import { get, spare } from "./api.js";
 import { h } from "./dom.js";
 import { counted } from "./words.js";
 
 /** The verdict on each alert that has one, by the alert's id. */
 export async function verdicts(series) {
-  const { feedback } = await get("feedback", { series });
+  const { feedback } = await spare("alerts", get("feedback", { series }), { feedback: [] });
   return new Map(feedback.map((mark) => [mark.alert, mark.verdict]));
 }
 

@@ -1,6 +1,6 @@
 // How an incident is shown, on its own page and on others.
 
-import { find, get, link } from "./api.js";
+import { find, get, link, spare } from "./api.js";
 import { h } from "./dom.js";
 import { badge, lasted, moment, seriesName, table } from "./parts.js";
 import { sparkline } from "./sparkline.js";
@@ -42,7 +42,7 @@ export const incidentTimes = (incident) => [
 
 /** The stretch of time to draw: the incident, and enough samples of one `member` before it to show what was normal. */
 export async function stretchOf({ startsAt, endsAt }, member) {
-  const pace = member && (await find("series/history", { name: member, steps: 1 }));
+  const pace = member && (await spare("some charts", find("series/history", { name: member, steps: 1 })));
   const start = Date.parse(startsAt),
     newest = Math.max(pace?.end ?? Date.now(), start);
   const end = endsAt ? Date.parse(endsAt) : newest;
@@ -51,7 +51,10 @@ export async function stretchOf({ startsAt, endsAt }, member) {
 }
 
 export const historyOver = (name, [from, to], points) =>
-  find("series/history", { name, range: `${Math.ceil(Math.max(to - from, 1) / 1e3)}s`, end: to / 1e3, points });
+  spare(
+    "some charts",
+    find("series/history", { name, range: `${Math.ceil(Math.max(to - from, 1) / 1e3)}s`, end: to / 1e3, points }),
+  );
 
 /** The share of series that alert with these labels, beside the share without them. */
 export function cause({ labels, affected, size, affected_elsewhere: others, size_elsewhere: rest }) {

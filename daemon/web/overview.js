@@ -1,6 +1,6 @@
 // What is wrong now, and whether data is coming in.
 
-import { get, link } from "./api.js";
+import { gaps, get, link, spare } from "./api.js";
 import { h } from "./dom.js";
 import { incidentCard, incidentTable, listIncidents } from "./incident_parts.js";
 import { alertTable, badge, empty, facts, panel, recent, seriesTable, tile } from "./parts.js";
@@ -11,34 +11,40 @@ const LISTED = 6,
   MOST_LISTED = 500,
   CARDS = 4,
   RATE_READINGS = 12;
+const UNAVAILABLE = { alerts: [], total: null };
 
 export async function overviewView(query) {
   const expanded = query.get("all"),
     limit = (list) => (expanded === list ? MOST_LISTED : LISTED);
   const [daemon, incidents, firing, resolved, unusual] = await Promise.all([
     get("overview"),
-    listIncidents(),
-    get("alerts", { state: "firing", limit: limit("firing") }),
-    get("alerts", { state: "resolved", limit: limit("resolved") }),
+    spare("incidents", listIncidents()),
+    spare("alerts", get("alerts", { state: "firing", limit: limit("firing") }), UNAVAILABLE),
+    spare("alerts", get("alerts", { state: "resolved", limit: limit("resolved") }), UNAVAILABLE),
     get("series", { limit: LISTED }),
   ]);
-  if (!daemon.series.total && !firing.total) {
+  const whole = !gaps.partitions.size && !gaps.parts.size;
+  if (whole && !daemon.series.total && !firing.total) {
     return { title: "No data yet", section: "overview", content: [welcome(daemon), health(daemon)] };
   }
-  const open = incidents.filter((one) => !one.endsAt),
-    others = incidents.filter((one) => !open.slice(0, CARDS).includes(one));
+  const open = (incidents ?? []).filter((one) => !one.endsAt),
+    others = (incidents ?? []).filter((one) => !open.slice(0, CARDS).includes(one));
   const [histories, cards] = await Promise.all([
     Promise.all(unusual.series.map(recent)),
     Promise.all(open.slice(0, CARDS).map(incidentCard)),
   ]);
   const alerts = (title, list, { alerts, total }, none) =>
-    panel(title, more(list, alerts.length, total, expanded), alerts.length ? alertTable(alerts) : empty(none));
+    panel(
+      title,
+      more(list, alerts.length, total, expanded),
+      alerts.length ? alertTable(alerts) : empty(total === null ? "Not known for now." : whole ? none : "None so far."),
+    );
   return {
-    title: firing.total ? `${count(firing.total)} firing` : "All quiet",
+    title: firing.total ? `${count(firing.total)} firing` : whole ? "All quiet" : "Incomplete",
     section: "overview",
     content: [
       h("h1.unseen", "Overview"),
-      tiles(daemon, open, firing.total),
+      tiles(daemon, incidents && open.length, firing.total, whole),
       h("div.stack", cards),
       h(
         "div.columns",
@@ -80,7 +86,9 @@ function rate(readings) {
   return last.length ? last.reduce((sum, one) => sum + one) / last.length : NaN;
 }
 
-function tiles({ series, recent }, open, firing) {
+function tiles({ series, recent }, open, firing, whole) {
+  const tally = (number) => (number === null ? UNKNOWN : count(number)),
+    tone = (number) => (number ? "bad" : whole ? "good" : "warn");
   const chart = (value) => sparkline({ time: recent.time, value }, { filled: true });
   const judged = rate(recent.judged_per_second),
     dropped = rate(recent.dropped_per_second);
@@ -91,14 +99,14 @@ function tiles({ series, recent }, open, firing) {
   );
   return h(
     "div.tiles",
-    tile("Open incidents", count(open.length), open.length ? "alerts that belong together" : "all quiet", {
-      tone: open.length ? "bad" : "good",
+    tile("Open incidents", tally(open), open ? "alerts that belong together" : whole ? "all quiet" : "incomplete", {
+      tone: tone(open),
     }),
-    tile("Firing alerts", count(firing), `${counted(series.anomalous, "series")} out of range now`, {
-      tone: firing ? "bad" : "good",
+    tile("Firing alerts", tally(firing), `${counted(series.anomalous, "series")} out of range now`, {
+      tone: tone(firing),
       chart: chart(recent.alerts_firing),
     }),
-    tile("Series", count(series.total), fleet.join(", ") || "all reporting and scored"),
+    tile("Series", count(series.total), (whole ? fleet.join(", ") : "of the partitions that answer") || "all reporting and scored"),
     tile(
       "Samples a second",
       judged >= 0 ? figure(Number(judged.toPrecision(3))) : UNKNOWN,
@@ -108,12 +116,13 @@ function tiles({ series, recent }, open, firing) {
   );
 }
 
-function health({ ingest, series, version }) {
+function health({ ingest, series, version, cluster, missing_partitions: missing }) {
   const tally = (counts) =>
     Object.entries(counts)
       .map(([word, number]) => `${spaced(word)}: ${count(number)}`)
       .join(", ") || "none";
   const problems = [
+    missing && `These figures lack ${missing.length} of the ${cluster.partitions} partitions.`,
     ingest.log_error && `Samples are refused: ${ingest.log_error}.`,
     ingest.config_refused && "The last reload was refused, so the old config is in force.",
     series.limit && series.total >= series.limit && "limits.max_series is reached, so new series are refused.",
@@ -137,6 +146,10 @@ function health({ ingest, series, version }) {
       ["Requests refused", tally(ingest.requests_refused)],
       ["Errors", tally(ingest.errors)],
       ["Series", series.limit ? `${count(series.total)} of at most ${count(series.limit)}` : count(series.total)],
+      ...Object.entries(cluster?.nodes ?? {}).map(([url, owned]) => [
+        `Node ${new URL(url).host}`,
+        `${owned.length} of ${counted(cluster.partitions, "partition")}`,
+      ]),
       ["Version", version],
     ]),
   );

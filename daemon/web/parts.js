@@ -1,6 +1,6 @@
 // The pieces that several views are made of.
 
-import { find, link } from "./api.js";
+import { find, link, spare } from "./api.js";
 import { h } from "./dom.js";
 import { sparkline } from "./sparkline.js";
 import { clock, count, duration, figure, known, parseSeries, selectorOf, spaced, UNKNOWN, zoned } from "./words.js";
@@ -147,9 +147,10 @@ export const alertTable = (alerts) =>
 export async function recent({ series, time, firing }) {
   const kept = sparks.get(series);
   if (kept && (kept.time === time || (!firing && Date.now() - kept.at < SPARK_AGE))) return kept.data;
-  const data = await find("series/history", { name: series, steps: SPARK_SAMPLES, points: SPARK_POINTS });
+  const asked = find("series/history", { name: series, steps: SPARK_SAMPLES, points: SPARK_POINTS }),
+    data = await spare("some charts", asked);
   if (sparks.size > 500) sparks.clear();
-  sparks.set(series, { data, time, at: Date.now() });
+  if (data) sparks.set(series, { data, time, at: Date.now() });
   return data;
 }
 

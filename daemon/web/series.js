@@ -1,7 +1,7 @@
 // One series: its chart, what each model makes of it, its report card and its alerts.
 
 import { acceptButton, maintenanceButtons } from "./actions.js";
-import { find, get } from "./api.js";
+import { find, get, spare } from "./api.js";
 import { h } from "./dom.js";
 import { feedbackButtons, verdicts } from "./feedback.js";
 import { findIncident, historyOver, incidentLink, stretchOf } from "./incident_parts.js";
@@ -40,14 +40,14 @@ export async function seriesView(query) {
   const name = query.get("name");
   const [card, { alerts, total }, marks] = await Promise.all([
     find("series/card", { name }),
-    get("alerts", { state: "all", series: name, limit: ALERTS_DRAWN }),
+    spare("alerts", get("alerts", { state: "all", series: name, limit: ALERTS_DRAWN }), { alerts: [], total: null }),
     verdicts(name),
   ]);
   const history = card && (await charted(name, query, card, alerts));
   const alertsPanel = panel(
     "Alerts",
     total > ALERTS_LISTED && `the last ${ALERTS_LISTED} of ${total}`,
-    alertList(alerts.slice(0, ALERTS_LISTED), marks),
+    total === null ? empty("Not known for now.") : alertList(alerts.slice(0, ALERTS_LISTED), marks),
   );
   const firing = alerts.filter((alert) => alert.state === "firing");
   const incidents = await Promise.all(firing.map(({ id }) => findIncident(id, { state: "firing", alerts: 0 })));

@@ -42,5 +42,6 @@ class Feed:
         aliases = np.tile(np.arange(1, len(fleet) + 1, dtype=np.uint64), count)
         decoded = Decoded(aliases, times.repeat(len(fleet)), values.ravel(), lambda at: fleet[at % len(fleet)])
         assert running.run(running.daemon.ingest(decoded)) == []
-        running.call(lambda engine: None)
+        if running.daemon.partitions == 1:
+            running.call(lambda engine: None)
         self.time = int(times[-1])

@@ -6,11 +6,11 @@ from aiohttp import web
 from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError, model_validator
 
 from tidegauge.errors import InputError
-from tidegauge.incidents.labels_file import labels_csv
 from tidegauge.service.desk import Desk, desk_route, stored
 from tidegauge.service.door import Door
 from tidegauge.service.journal import wall_clock
 from tidegauge.service.refusals import Refused
+from tidegauge.sinks.labels_file import labels_csv
 from tidegauge.store.feedback import Mark, Verdict
 from tidegauge.times import rfc3339
 

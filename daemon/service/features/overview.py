@@ -59,7 +59,6 @@ async def _of_shard(shard: Shard, arguments: Arguments) -> Figures:
         "series": await shard.call(_fleet),
         "judged": shard.journal.engine.judged,
         "dropped": _dropped(shard),
-        "errors": {} if shard.failures is shard.door.failures else dict(shard.failures.counts),
         "node": await _of_node(shard.door),
     }
 
@@ -67,6 +66,7 @@ async def _of_shard(shard: Shard, arguments: Arguments) -> Figures:
 async def _of_node(door: Door) -> Figures:
     return {
         "name": peers_of(door).node,
+        "limit": door.config.limits.max_series or 0,
         "firing": _firing(await desk_of(door)),
         "dropped": dict(door.dropped),
         "queued": door.queued_samples,
@@ -85,14 +85,14 @@ def _merged(door: Door, answers: Answers[Figures], nodes: list[Figures]) -> Figu
         "time": wall_clock() // MILLISECOND,
         "timezone": door.config.timezone,
         "needs_tokens": door.http.access.needs_tokens,
-        "series": {**_total(shard["series"] for shard in shards)} | {"limit": door.config.limits.max_series},
+        "series": {**_total(shard["series"] for shard in shards)} | {"limit": sum(node["limit"] for node in nodes)},
         "alerts_firing": next((node["firing"] for node in nodes if node["firing"] is not None), None),
         "ingest": {
             "judged": sum(shard["judged"] for shard in shards),
             "dropped": +_total(one["dropped"] for one in shards + nodes),
             "queued": sum(node["queued"] for node in nodes),
             "requests_refused": _total(node["requests_refused"] for node in nodes),
-            "errors": _total(one["errors"] for one in shards + nodes),
+            "errors": _total(node["errors"] for node in nodes),
             "log_error": next(filter(None, (node["log_error"] for node in nodes)), None),
             "config_refused": any(node["config_refused"] for node in nodes),
         },
@@ -129,7 +129,8 @@ def _firing(desk: Desk | None) -> int | None:
 
 
 def _dropped(shard: Shard) -> Counter[str]:
-    return Counter(shard.journal.engine.refused | {"engine_error": shard.journal.failed_samples})
+    counts = Counter(shard.journal.engine.refused | {"engine_error": shard.journal.failed_samples})
+    return counts if shard.dropped is shard.door.dropped else counts + shard.dropped
 
 
 def _fleet(engine: Engine) -> dict[str, int]:

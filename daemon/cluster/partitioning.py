@@ -39,7 +39,7 @@ class Partitioner:
     >>> config = Config.model_validate({"groups": [{"name": "host", "match": ["cpu", "memory"], "by": "host"}]})
     >>> partition_of = Partitioner(config, 12).partition_of
     >>> [partition_of(Series.of(name, {"host": host})) for host in "ab" for name in ("cpu", "memory")]
-    [0, 0, 0, 0]
+    [2, 2, 11, 11]
     """
 
     def __init__(self, config: Config, partitions: int) -> None:

@@ -1,0 +1,102 @@
+"""A topic as plain lists, with the router that writes it and the players that read it."""
+
+import json
+
+import numpy as np
+
+from tidegauge.cluster import commands
+from tidegauge.cluster.messages import Kind, Seal
+from tidegauge.cluster.partitioning import Partitioner
+from tidegauge.cluster.player import Player
+from tidegauge.cluster.router import Router
+from tidegauge.config import Config
+from tidegauge.engine.engine import Engine
+from tidegauge.engine.snapshot import Snapshot
+from tidegauge.service.failures import Failures
+from tidegauge.service.journal import Journal
+from tidegauge.sources.decoded import Decoded
+from tidegauge.sources.records import decode_records
+from tidegauge.store.loading import load
+from tidegauge.store.saving import save
+from tidegauge.store.snapshot_file import SnapshotReader
+from tidegauge.times import SECOND
+
+SEAL = Seal(b"a key")
+START = 1_800_000_000 * SECOND
+
+
+def decoded_from(samples, **more):
+    """Samples are (series, time, value)."""
+    series, times, values = zip(*samples, strict=True)
+    aliases = np.array([hash((one, one.source)) % 2**63 for one in series], np.uint64)
+    return Decoded(aliases, np.array(times, np.int64), np.array(values, np.float64), series.__getitem__, **more)
+
+
+class Topic:
+    def __init__(self, keys=None, partitions=1):
+        self.messages = [[] for _ in range(partitions)]
+        self.route_by(keys or {})
+
+    def route_by(self, keys):
+        self.config = Config.model_validate(keys)
+        self.router = Router(self.config, Partitioner(self.config, len(self.messages)), SEAL)
+
+    def write(self, decoded, now):
+        (verdict,), messages = self.router.route([decoded], now)
+        for partition, value in messages:
+            self.messages[partition].append(value)
+        return verdict
+
+    def send(self, records, now):
+        return self.write(decode_records("\n".join(map(json.dumps, records)).encode(), self.config), now)
+
+    def to_all(self, value):
+        for messages in self.messages:
+            messages.append(value)
+
+    def mark(self, now):
+        self.to_all(SEAL.header(Kind.MARK, now))
+
+    def configure(self, now, max_series=1000):
+        self.to_all(SEAL.command(commands.configure(self.config, max_series), now))
+
+    def owners(self):
+        return [Owner(self, number) for number in range(len(self.messages))]
+
+
+class Owner:
+    def __init__(self, topic, number=0):
+        self.failures = Failures()
+        self.journal = Journal(Engine(topic.config), self.failures)
+        self.player = Player(topic.config, number, len(topic.messages), SEAL, self.journal, self.failures)
+        self.journal.subscribers.append(self._take)
+        self.rows, self.alerts, self.next = [], [], 0
+        self._messages = topic.messages[number]
+
+    @property
+    def engine(self):
+        return self.journal.engine
+
+    def play(self, until=None, at_once=10**9):
+        numbered = list(enumerate(self._messages))[self.next : until]
+        for start in range(0, len(numbered), at_once):
+            self.player.play(numbered[start : start + at_once])
+        self.next += len(numbered)
+        return self
+
+    def save(self, folder):
+        return save(folder, Snapshot(self.engine), lambda function: function(), lambda: None, self.player.export())
+
+    def load(self, path):
+        with path.open("rb") as file:
+            reader = SnapshotReader(path, file)
+            annex = reader.read_annex(reader.index["annex"])
+        self.journal.engine, self.journal.position = load(path, self.player.config)
+        self.player.restore(annex)
+        self.next = annex.meta["next"]
+        return self
+
+    def _take(self, results, recovering):
+        position, names = self.journal.position, self.engine.registry.series
+        self.rows += [(position, str(names[row[0]]), repr(row[1:])) for row in results.rows.tolist()]
+        self.alerts += [(position, repr(alert)) for alert in results.alerts]

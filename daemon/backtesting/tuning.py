@@ -6,7 +6,7 @@ Candidates are screened on recorded scores. Every figure that is reported comes 
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -115,29 +115,18 @@ class Tuner:
             raise InputError("say what to aim for: --pages-per-week, or --labels for the lowest cost")
 
     def run(self, stage: Stage = unwatched) -> Tuning:
-        def replayed(title: str, config: Config) -> Recording:
-            with stage(title) as progress:
-                return recorded(under(self._job, self._config, config), progress)
-
-        recording = replayed("Replaying", self._config)
-        outcomes, shapes = (
-            self._outcomes(recording),
-            [(one.span, one.step, len(one.rows)) for one in recording.tracks()],
-        )
+        recording = self._replayed(stage, "Replaying", self._config)
+        shapes = [(one.span, one.step, len(one.rows)) for one in recording.tracks()]
         if (longest := max((size for *_, size in shapes), default=0)) < _FEWEST_SAMPLES:
             raise InputError(f"tuning needs a series of {_FEWEST_SAMPLES} samples, and the longest has {longest}")
-        earlier, later = parts(covered(span for span, *_ in shapes))
-        current = Count.of(outcomes, earlier), Count.of(outcomes, later)
-        found = len({key for one in outcomes.values() for key in one.keys.tolist()})
-        tuning = Tuning(earlier, later, current, self._labels.unused(found) if self._labels else [])
+        tuning = self._as_it_stands(self._outcomes(recording), [span for span, *_ in shapes])
+        earlier, current, allowed = tuning.earlier, tuning.current, self._allowed(tuning.earlier)
         if self._labels and not current[0].incidents:
             if self._budget is None:
                 raise InputError("no labelled incident lies in the part that is tuned on, so give --pages-per-week")
             tuning.notes.append("No labelled incident lies in the earlier part, so only the budget is aimed for.")
         by_cost = current[0].incidents > 0
-        allowed = math.inf if self._budget is None else self._budget * earlier.weeks
-        over = len(current[0].pages) > allowed
-        if not (by_cost or over):
+        if not by_cost and len(current[0].pages) <= allowed:
             return tuning
 
         standing = Change.standing(self._config)
@@ -145,19 +134,32 @@ class Tuner:
         highest = max([one.sensitivity for one in candidates] + [rule.sensitivity for rule in self._config.rules])
         keys = {"sensitivity": highest, "for": 0, "min_deviation": 0, "min_relative_deviation": 0}
         probe = self._config.model_copy(update={"rules": (*self._config.rules, Rule.model_validate(keys))})
-        screened, alone = self._screen(replayed("Trying thresholds", probe), candidates)
+        screened, alone = self._screen(self._replayed(stage, "Trying thresholds", probe), candidates)
         if by_cost:
             change = Change(self._cheapest(screened, earlier, allowed), {})
         else:
             change = _within_budget(screened, alone, earlier, allowed, recording)
-        if change == Change(standing, {}):
-            return tuning
+        return tuning if change == Change(standing, {}) else self._confirmed(stage, tuning, change)
 
-        outcomes = self._outcomes(replayed("Confirming", change.applied(self._config)))
-        tuning.change, tuning.rules = change, change.rules(self._config)
-        tuning.tuned = Count.of(outcomes, earlier), Count.of(outcomes, later)
-        tuning.chance = chance_of_gain(self._gains(current[1], tuning.tuned[1], pages=over))
-        return tuning
+    def _replayed(self, stage: Stage, title: str, config: Config) -> Recording:
+        with stage(title) as progress:
+            return recorded(under(self._job, self._config, config), progress)
+
+    def _as_it_stands(self, outcomes: Mapping[int, Outcomes], spans: Sequence[tuple[int, int]]) -> Tuning:
+        earlier, later = parts(covered(spans))
+        found = len({key for one in outcomes.values() for key in one.keys.tolist()})
+        notes = self._labels.unused(found) if self._labels else []
+        return Tuning(earlier, later, (Count.of(outcomes, earlier), Count.of(outcomes, later)), notes)
+
+    def _allowed(self, part: Part) -> float:
+        return math.inf if self._budget is None else self._budget * part.weeks
+
+    def _confirmed(self, stage: Stage, tuning: Tuning, change: Change) -> Tuning:
+        outcomes = self._outcomes(self._replayed(stage, "Confirming", change.applied(self._config)))
+        tuned = Count.of(outcomes, tuning.earlier), Count.of(outcomes, tuning.later)
+        over = len(tuning.current[0].pages) > self._allowed(tuning.earlier)
+        chance = chance_of_gain(self._gains(tuning.current[1], tuned[1], pages=over))
+        return replace(tuning, change=change, rules=change.rules(self._config), tuned=tuned, chance=chance)
 
     def _truths(self, recording: Recording) -> Callable[[Track], Truth]:
         if self._labels:

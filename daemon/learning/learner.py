@@ -14,13 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidegauge.backtesting.alert_scores import PROMPT, Prices, Truth
-from tidegauge.backtesting.candidates import Candidate, Outcomes, recorded, tried
-from tidegauge.backtesting.evaluation import covered
+from tidegauge.backtesting.candidates import Candidate, Outcomes, tried
 from tidegauge.backtesting.labels import Labels
 from tidegauge.backtesting.recording import Recording, Track
 from tidegauge.backtesting.running import Stage, under, unwatched
 from tidegauge.backtesting.tuned_rules import Change
-from tidegauge.backtesting.tuning import Count, Part, Tuner, Tuning, chance_of_gain, parts
+from tidegauge.backtesting.tuning import Part, Tuner, Tuning
 from tidegauge.config import Config
 from tidegauge.config.learned import Learned
 from tidegauge.config.rules import Rule
@@ -94,10 +93,6 @@ class Learner(Tuner):
         training.classifier(self._classifier)
 
     def run(self, stage: Stage = unwatched) -> Tuning:
-        def replayed(title: str, config: Config) -> dict[int, Outcomes]:
-            with stage(title) as progress:
-                return self._outcomes(recorded(under(self._job, self._config, config), progress))
-
         config, alone = self._config, Rule(learned=None, plugins=())
         plain = config.model_copy(update={"rules": (*config.rules, alone)})
         with stage("Replaying") as progress:
@@ -106,29 +101,22 @@ class Learner(Tuner):
         if not (spans := [track.span for track in scores.tracks() if track.step]):
             raise InputError("there is no series with more than one sample to learn from")
         overruled = any(rule.learned or rule.plugins for rule in config.rules)
-        outcomes = replayed("Replaying the current rules", config) if overruled else self._outcomes(scores)
-        earlier, later = parts(covered(spans))
-        current = Count.of(outcomes, earlier), Count.of(outcomes, later)
-        found = len({key for one in outcomes.values() for key in one.keys.tolist()})
-        tuning = Tuning(earlier, later, current, self._labels.unused(found) if self._labels else [])
+        outcomes = self._outcomes(self._replayed(stage, "Replaying the current rules", config) if overruled else scores)
+        tuning = self._as_it_stands(outcomes, spans)
+        earlier, current = tuning.earlier, tuning.current
         if current[0].incidents < FEWEST_INCIDENTS:
             raise InputError(
                 f"--learn needs {FEWEST_INCIDENTS} labelled incidents in the part that it learns from, which is the "
                 f"first two thirds of the time without its first tenth. There are {current[0].incidents}"
             )
 
-        allowed = math.inf if self._budget is None else self._budget * earlier.weeks
         model = training.train(self._classifier, *self._examples(scores, earlier))
         screened = {Candidate(0, 0): outcomes} | self._try_lines(scores, model, earlier)
-        if not (best := self._cheapest(screened, earlier, allowed)).sensitivity:
+        if not (best := self._cheapest(screened, earlier, self._allowed(earlier))).sensitivity:
             return tuning
         bias = round(model.bias + LOG_ODDS_PER_E * math.log(best.sensitivity), 4)
         lesson = Lesson(Change.standing(config), {}, model.model_copy(update={"bias": bias}))
-        outcomes = replayed("Confirming", lesson.applied(config))
-        tuning.change, tuning.rules = lesson, lesson.rules(config)
-        tuning.tuned = Count.of(outcomes, earlier), Count.of(outcomes, later)
-        tuning.chance = chance_of_gain(self._gains(current[1], tuning.tuned[1], len(current[0].pages) > allowed))
-        return tuning
+        return self._confirmed(stage, tuning, lesson)
 
     def _examples(self, scores: _Scores, part: Part) -> tuple[Floats, NDArray[np.bool_], Floats]:
         """Features, whether each row is of an incident, and weights."""

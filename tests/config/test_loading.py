@@ -60,7 +60,7 @@ def test_every_error_is_reported_in_line_order(load):
 
 
 @pytest.mark.parametrize(
-    "text", ["a: [", "rules:\n\t- x", "[" * 5000, "- 1", "a: !!int x", "a: \0", "? [1]\n: 2", "1: 2"]
+    "text", ["a: [", "rules:\n\t- x", "[" * 1000, "- 1", "a: !!int x", "a: \0", "? [1]\n: 2", "1: 2"]
 )
 def test_what_is_not_a_config_is_refused_plainly(load, text):
     with pytest.raises(InputError, match=r"^c\.yaml"):

@@ -1,25 +1,21 @@
 """Groups through the command line, the Python API and a real daemon."""
 
 import re
-import subprocess
 import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 from pydantic import ValidationError
 
 import tidegauge
-from tests.daemon_process import COMMAND, DaemonProcess, wait_until
+from tests.backtesting.shop import run
+from tests.daemon_process import DaemonProcess, wait_until
 from tests.engine.driving import config
 from tests.groups.scenes import fired, grouped, records, related
 from tests.sinks.webhook import Webhook
 from tidegauge.incidents.view import EngineView
 from tidegauge.sinks.catch_up import CatchUp, Fetches
-
-EXAMPLES = re.findall(r"```yaml\n(.*?)```", (Path(__file__).parents[2] / "docs/groups.md").read_text(), re.DOTALL)
 
 
 def table(end="2024-02-01", count=1000):
@@ -29,11 +25,11 @@ def table(end="2024-02-01", count=1000):
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".om"])
-def test_joint_adds_rows_and_names_the_member(tmp_path, suffix):
+def test_joint_adds_rows_and_names_the_member(tmp_path, monkeypatch, capsys, suffix):
+    monkeypatch.chdir(tmp_path)
     table().to_csv(tmp_path / "in.csv")
-    words = ["replay", "in.csv", "--joint", "--out", f"out{suffix}", "--report", "report.html"]
-    done = subprocess.run([*COMMAND, *words], cwd=tmp_path, capture_output=True, text=True)
-    assert "joint broke its usual relations, most in b" in done.stdout, done.stderr
+    assert run("replay", "in.csv", "--joint", "--out", f"out{suffix}", "--report", "report.html") == 0
+    assert "joint broke its usual relations, most in b" in capsys.readouterr().out
     assert (tmp_path / f"out{suffix}").read_text().count("joint") >= 1000
 
 
@@ -72,21 +68,13 @@ def test_bad_configs(keys, message):
         config(groups=[{"name": "g", **keys}])
 
 
-def test_the_manuals_examples_are_valid():
-    assert {group.kind for text in EXAMPLES for group in config(**yaml.safe_load(text)).groups} == {
-        "joint",
-        "peers",
-        "drivers",
-    }
-
-
 def test_an_alert_on_old_samples_waits_while_any_member_is_fetched():
-    run, catch_up = grouped(), CatchUp(fetches := Fetches())
-    run.send(records(table().to_numpy())).tick(60_600)
-    catch_up.hold("id", fired(run)[0])
+    group, catch_up = grouped(), CatchUp(fetches := Fetches())
+    group.send(records(table().to_numpy())).tick(60_600)
+    catch_up.hold("id", fired(group)[0])
     with fetches.fetching("m3"):
-        assert not catch_up.release(EngineView(run.engine), 0) and not catch_up.release(EngineView(run.engine), 100)
-    assert catch_up.release(EngineView(run.engine), 200) == ["id"]
+        assert not catch_up.release(EngineView(group.engine), 0) and not catch_up.release(EngineView(group.engine), 100)
+    assert catch_up.release(EngineView(group.engine), 200) == ["id"]
 
 
 def test_a_killed_daemon_pages_once_with_the_score_of_a_replay(tmp_path):

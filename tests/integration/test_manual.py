@@ -3,6 +3,7 @@
 import doctest
 import json
 import subprocess
+from functools import partial
 
 import pytest
 import yaml
@@ -23,18 +24,25 @@ def terminal(page, tmp_path, servers):
     terminal.close()
 
 
+def shows(terminal, command, shown):
+    _, output = terminal.type(command)
+    options = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    assert doctest.OutputChecker().check_output(terminal.workspace.localised(shown), output, options), output
+    return True
+
+
 def follow(page, terminal):
     output = ""
     for block in blocks("sh", "console", "reply", page=page):
         if block.kind == "reply":
             assert same_shape(json.loads(block.text), json.loads(output)), f"{block} is not like {output[:2000]}"
-            continue
-        for command, shown in block.commands():
-            status, output = terminal.type(command)
-            if shown:  # which may be an error
-                options = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-                matches = doctest.OutputChecker().check_output(terminal.workspace.localised(shown), output, options)
-            assert matches if shown else status == 0, f"{block}: {command}\n{output}"
+        for command, shown in block.commands() if block.kind != "reply" else ():
+            # What is shown may be an error, or something that a daemon knows only after a while.
+            if shown:
+                eventually(partial(shows, terminal, command, shown), timeout=120)
+            else:
+                status, output = terminal.type(command)
+                assert status == 0, f"{block}: {command}\n{output}"
 
 
 @pytest.mark.parametrize("page", [p for p in pages_with("sh", "console") if p != GETTING_STARTED], ids=lambda p: p.name)

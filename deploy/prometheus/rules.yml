@@ -17,7 +17,7 @@ groups:
           summary: tidegauge cannot write its state folder, and refuses all samples. Is the disk full?
 
       - alert: TidegaugeNoSamples
-        expr: rate(tidegauge_samples_total[10m]) == 0 and tidegauge_series > 0
+        expr: sum without (partition) (rate(tidegauge_samples_total[10m])) == 0 and sum without (partition) (tidegauge_series) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -31,7 +31,7 @@ groups:
           summary: tidegauge is sent more than it can take, so its alerts come late.
 
       - alert: TidegaugeNearSeriesLimit
-        expr: tidegauge_series / tidegauge_series_limit > 0.9
+        expr: sum without (partition) (tidegauge_series) / max without (partition) (tidegauge_series_limit) > 0.9
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -1,5 +1,6 @@
 """Each file in deploy/ passes its strict validator, and each validator is shown to catch a misspelling."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -9,6 +10,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.integration.servers import eventually
+from tests.kafka_mock import messages, produce
 from tidegauge.config import Config
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -21,12 +24,17 @@ CHECKS = {
     "docker/Dockerfile": ([NODE_BIN / "dockerfile-utils", "lint"], "VOLUME"),
     "docker/entrypoint": (["sh", "-n"], "then"),
     "compose/compose.yml": (["check-jsonschema", "--builtin-schema", "vendor.compose-spec"], "read_only"),
+    "compose/cluster.yml": (["check-jsonschema", "--builtin-schema", "vendor.compose-spec"], "read_only"),
+    "compose/cluster/prometheus.yml": (PROMETHEUS, "honor_labels"),
     "compose/prometheus.yml": (PROMETHEUS, "honor_labels"),
     "compose/alertmanager.yml": (["amtool", "check-config"], "group_by"),
     "prometheus/scrape.yml": (PROMETHEUS, "honor_labels"),
     "prometheus/remote-write.yml": (PROMETHEUS, "source_labels"),
     "prometheus/rules.yml": (["promtool", "check", "rules", "--lint-fatal"], "annotations"),
     "prometheus/rules.test.yml": (["promtool", "test", "rules"], "pager."),
+    "prometheus/kafka-rules.yml": (["promtool", "check", "rules", "--lint-fatal"], "annotations"),
+    "prometheus/kafka-rules.test.yml": (["promtool", "test", "rules"], "TidegaugeClusterBehind"),
+    "kubernetes/cluster.yml": (["kubernetes-validate", "--strict"], "topologyKey"),
     "kubernetes/tidegauge.yml": (["kubernetes-validate", "--strict"], "readinessProbe"),
     "systemd/tidegauge.service": (SYSTEMD, "ProtectHome"),
 }
@@ -75,10 +83,40 @@ def test_the_daemons_configs_are_valid():
     assert Config.model_validate(yaml.safe_load((DEPLOY / "compose/tidegauge.yml").read_text())).rules[0].notify
 
 
-def test_compose_mounts_what_exists_and_publishes_only_on_loopback():
-    compose = yaml.safe_load((DEPLOY / "compose/compose.yml").read_text())
-    mounted = set()
-    for service in compose["services"].values():
+def test_the_clusters_pods_share_one_volume_and_run_as_the_single_daemons_does():
+    one, many = (
+        {item["kind"]: item for item in yaml.safe_load_all((DEPLOY / "kubernetes" / name).read_text())}
+        for name in ("tidegauge.yml", "cluster.yml")
+    )
+    assert Config.model_validate(yaml.safe_load(many["ConfigMap"]["data"]["tidegauge.yml"])).cluster
+    pod, claim = many["Deployment"]["spec"]["template"]["spec"], many["PersistentVolumeClaim"]
+    assert pod["volumes"].pop(0) == {"name": "state", "persistentVolumeClaim": {"claimName": claim["metadata"]["name"]}}
+    assert claim["spec"]["accessModes"] == ["ReadWriteMany"]
+    assert one["StatefulSet"]["spec"]["template"]["spec"].items() <= pod.items()
+
+
+def test_a_node_runs_on_the_stacks_config_and_has_every_metric_that_the_rules_name(servers, broker):
+    config = yaml.safe_load((DEPLOY / "compose/cluster/tidegauge.yml").read_text())
+    source, results = broker.create_topic(), broker.create_topic()
+    config["cluster"] |= broker.section | {"topic": f"{source}-cluster"}
+    config["alerts"]["alertmanagers"] = [{"url": servers.alertmanager().url}]
+    config["inputs"] = {"kafka": [broker.section | {"topics": source, "group": source}]}
+    config["exports"] = {"kafka": [broker.section | {"topic": results}]}
+    produce(broker.address, source, [json.dumps({"metric": f"load_{number}", "value": number}) for number in range(20)])
+    node = servers.tidegauge(config)
+    found = messages(broker.address, results, 20, timeout=180)
+    assert {json.loads(message.value())["value"] for message in found} == set(range(20))
+    named = set(re.findall(r"tidegauge_\w+", (DEPLOY / "prometheus/kafka-rules.yml").read_text()))
+    eventually(lambda: named <= set(re.findall(r"^\w+", node.request("/metrics"), re.MULTILINE)))
+
+
+@pytest.mark.parametrize("name", ["compose.yml", "cluster.yml"])
+def test_compose_mounts_what_exists_and_publishes_only_on_loopback(name):
+    compose, mounted = yaml.safe_load((DEPLOY / "compose" / name).read_text()), set()
+    services = list(compose["services"].values())
+    for base in [service["extends"] for service in services if "extends" in service]:
+        services.append(yaml.safe_load((DEPLOY / "compose" / base["file"]).read_text())["services"][base["service"]])
+    for service in services:
         assert all(port.startswith("127.0.0.1:") for port in service.get("ports", ()))
         for source, target, *_ in (volume.split(":") for volume in service.get("volumes", ())):
             assert source in compose["volumes"] or (DEPLOY / "compose" / source).exists()

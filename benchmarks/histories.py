@@ -36,19 +36,28 @@ def write_long_labels(path: Path, series: int) -> None:
     write_fleet(path, series, 100, "container_cpu{{" + labels + "}}")
 
 
+def _write_long(path: Path, seconds: np.ndarray, number: np.ndarray, values: np.ndarray) -> None:
+    times = pa.array((1e6 * (_START + seconds)).astype(np.int64), pa.timestamp("us"))
+    names = pa.array([f"pod_{one}" for one in range(number.max() + 1)]).take(number)
+    pyarrow.csv.write_csv(pa.table({"timestamp": times, "series": names, "value": values}), path, _PLAIN)
+
+
 def write_irregular(path: Path, rows: int) -> None:
     """100 series whose samples come at random, with their rows in random order."""
     random = np.random.default_rng(0)
     minute, number = random.uniform(0, rows / 100, rows), random.integers(100, size=rows)
-    times = pa.array((1e6 * (_START + 60 * minute)).astype(np.int64), pa.timestamp("us"))
-    names = pa.array([f"sensor_{one}" for one in range(100)]).take(number)
-    pyarrow.csv.write_csv(
-        pa.table({"timestamp": times, "series": names, "value": _waves(random, minute, number)}), path, _PLAIN
-    )
+    _write_long(path, 60 * minute, number, _waves(random, minute, number))
+
+
+def write_churn(path: Path, series: int) -> None:
+    """Pods that each live for half an hour, at some time in one day."""
+    random, number = np.random.default_rng(0), np.arange(series).repeat(30)
+    minute = random.integers(MINUTES_A_DAY, size=series)[number] + np.tile(np.arange(30), series)
+    _write_long(path, 60 * minute, number, _waves(random, minute, number))
 
 
 def write_wide(path: Path, columns: int) -> None:
-    minute = np.arange(200)
+    minute = np.arange(150)
     values = _waves(np.random.default_rng(0), minute, np.arange(columns)[:, None])
     table = {"timestamp": pa.array(_START + 60 * minute, pa.timestamp("s"))}
     pyarrow.csv.write_csv(pa.table(table | {f"host_{n}": column for n, column in enumerate(values)}), path, _PLAIN)
@@ -63,8 +72,8 @@ class Shape(NamedTuple):
 
 SHAPES = {
     "long": Shape("one series of {:,} rows", 1_000_000, lambda path, rows: write_fleet(path, 1, rows)),
-    "many": Shape("{:,} series of 30 rows", 20_000, lambda path, series: write_fleet(path, series, 30)),
+    "many": Shape("{:,} short-lived series of 30 rows", 20_000, write_churn),
     "labels": Shape("{:,} series of 100 rows, 1 KB of labels", 2000, write_long_labels),
     "irregular": Shape("{:,} shuffled rows at random times", 1_000_000, write_irregular),
-    "wide": Shape("{:,} columns of 200 rows", 5000, write_wide),
+    "wide": Shape("{:,} columns of 150 rows", 15_000, write_wide),
 }

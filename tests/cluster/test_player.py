@@ -11,7 +11,9 @@ from tidegauge.series import Series
 from tidegauge.sources.records import decode_records
 from tidegauge.times import DAY, HOUR, MINUTE, SECOND
 
-COMBINED = {"rules": [{"match": "hits", "kind": "event", "aggregate": {"without": "pod"}, "step": "2s", "allow_late": "2s"}]}
+COMBINED = {
+    "rules": [{"match": "hits", "kind": "event", "aggregate": {"without": "pod"}, "step": "2s", "allow_late": "2s"}]
+}
 
 
 def record(name, at, value=1.0, **labels):
@@ -21,7 +23,9 @@ def record(name, at, value=1.0, **labels):
 def test_partitions_learn_and_alert_as_one_engine_does():
     feed, topic = Workload(series=12, rounds=500), Topic(CONFIG, partitions=3)
     for turn in range(0, len(feed), 7):
-        topic.write(decode_records(feed.body(turn, min(turn + 7, len(feed))).encode(), topic.config), feed.start * SECOND)
+        topic.write(
+            decode_records(feed.body(turn, min(turn + 7, len(feed))).encode(), topic.config), feed.start * SECOND
+        )
     topic.mark(feed.start * SECOND)
     owners, (engine, alerts) = [owner.play() for owner in topic.owners()], feed.reference()
 
@@ -68,7 +72,9 @@ def test_a_successor_repeats_exactly_what_came_after_the_snapshot(unruly, tmp_pa
 def test_a_stretch_with_no_owner_is_no_downtime_and_one_with_no_messages_is():
     topic = Topic({"rules": [{"absent_after": "1m"}]})
     for turn in range(3):
-        topic.send([record("dies", START + turn * SECOND), record("lives", START + turn * SECOND)], START + turn * SECOND)
+        topic.send(
+            [record("dies", START + turn * SECOND), record("lives", START + turn * SECOND)], START + turn * SECOND
+        )
     topic.mark(START + HOUR)
     owner = Owner(topic).play()
     assert owner.engine.alerts() == []

@@ -20,6 +20,7 @@ from tidegauge.sources.files.table import Rows, Table, distinct, numbered
 from tidegauge.sources.files.time_columns import time_rank
 
 BLOCK_BYTES = 4 << 20
+_BYTES_FOR_1000_COLUMNS = 1 << 20  # each column of a block has a cost, so a wide table needs its rows in larger ones
 HEAD_ROWS = 200
 _OVERLONG = "rows with more cells than the header"
 _DATUM = re.compile(rf"{DATE}|^[-+]?[\d.,]+(e[-+]?\d+)?$", re.IGNORECASE)
@@ -125,12 +126,13 @@ def _batches(name: str, open_text: Callable[[], IO[bytes]], dialect: _Dialect, a
 
     account.leave_out("rows above the header", dialect.titles, name)
     names = [str(i) for i in range(len(dialect.header))]
+    block = max(BLOCK_BYTES, len(names) // 1000 * _BYTES_FOR_1000_COLUMNS)
     with open_text() as stream:
         try:
             reader = pyarrow.csv.open_csv(
                 stream,
                 pyarrow.csv.ReadOptions(
-                    use_threads=False, block_size=BLOCK_BYTES, skip_rows=dialect.lines, column_names=names
+                    use_threads=False, block_size=block, skip_rows=dialect.lines, column_names=names
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=dialect.delimiter,

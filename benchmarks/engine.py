@@ -19,12 +19,12 @@ PEER = "river, NumPy, PyOD"
 class Fleet:
     """Series with a daily season and heavy-tailed noise, each of its own size and phase, and an engine."""
 
-    def __init__(self, size, threads=1, step=STEP):
-        self.random, self.step = np.random.default_rng(size), step
+    def __init__(self, size, engine=None, series=None, step=STEP, start=START):
+        self.random, self.step, self.start = np.random.default_rng(size), step, start
         self.level, self.phase = self.random.lognormal(4, 2, size), self.random.uniform(0, 2 * np.pi, size)
         self.noise = self.random.uniform(0.01, 0.1, size)
-        self.engine, self.passes = Engine(threads=threads), 0
-        self.ids = self.engine.register([Series.of("load", {"host": f"host-{i}"}) for i in range(size)])
+        self.engine, self.passes = engine or Engine(), 0
+        self.ids = self.engine.register(series or [Series.of("load", {"host": f"host-{i}"}) for i in range(size)])
 
     def next_values(self, passes):
         steps = np.arange(self.passes, self.passes + passes)[:, None]
@@ -34,19 +34,22 @@ class Fleet:
 
     def next_batch(self, passes=1):
         steps, values = self.next_values(passes)
-        return Batch(np.tile(self.ids, passes), np.repeat(START + self.step * steps, len(self.ids)), values.ravel())
+        return Batch(
+            np.tile(self.ids, passes), np.repeat(self.start + self.step * steps, len(self.ids)), values.ravel()
+        )
 
     def warmed(self, passes):
         while self.passes < passes:
             self.engine.apply(self.next_batch(16))
         return self
 
-    def multiplied(self, size, threads=1):
+    def multiplied(self, size, engine=None, series=None):
         """A larger fleet of copies of these series, which have learnt as much. From here on each has its own noise."""
-        fleet, originals = Fleet(size, threads, self.step), np.arange(size) % len(self.ids)
+        fleet, originals = Fleet(size, engine, series, self.step, self.start), np.arange(size) % len(self.ids)
         fleet.level, fleet.phase, fleet.noise = self.level[originals], self.phase[originals], self.noise[originals]
         fleet.passes, old, new = self.passes, self.engine.registry, fleet.engine.registry
-        new.preparation[fleet.ids] = old.preparation[self.ids[originals]]
+        for name in "seen", "first_at", "last_at", "heard_at", "step", "gaps":
+            new.preparation[name][fleet.ids] = old.preparation[name][self.ids[originals]]
         for number, rows, places in new.locate(fleet.ids):
             for old_number, old_rows, within in old.locate(self.ids[originals[places]]):
                 new.blocks[number].inherit(rows[within], old.blocks[old_number], old_rows)
@@ -61,10 +64,16 @@ class Fleet:
             spent += clock() - started
         return (self.engine.judged - judged) / spent
 
-    def bytes_per_series(self):
-        registry = self.engine.registry
-        block = next(iter(registry.blocks.values()))  # rows not in use take no memory
-        return sum(array.itemsize for array in [registry.preparation, *block.arrays.values()])
+
+def long_series_rate(size, irregular):
+    """One batch of one series. Irregular gaps are exponential, as those of random events are."""
+    fleet = Fleet(1)
+    batch = fleet.next_batch(size)
+    if irregular:
+        batch.times[:] = START + np.cumsum(1 + fleet.random.exponential(STEP, size).astype(np.int64))
+    started = time.process_time()
+    fleet.engine.apply(batch)
+    return fleet.engine.judged / (time.process_time() - started)
 
 
 def peer_costs():
@@ -80,15 +89,17 @@ def measure():
     small = mature.rate(1024)
     # Refits are staggered, so every pass has its share of them. Limits are set for all at once, every 48 passes.
     fleet = mature.multiplied(100_000)
-    large, size = fleet.rate(48), fleet.bytes_per_series()
+    large = fleet.rate(48)
     del fleet
-    pair = [mature.multiplied(20_000, threads) for threads in (1, 2)]
+    pair = [mature.multiplied(20_000, Engine(threads=threads)) for threads in (1, 2)]
     one, two = np.median([[fleet.rate(8, time.perf_counter) for fleet in pair] for _ in range(9)], axis=0)
+    long, irregular = long_series_rate(2_000_000, False), long_series_rate(2_000_000, True)
     return [
         Row("Engine, 1,000 series", "samples/s", small, PEER, peer, "100x"),
         Row("Engine, 100,000 series", "samples/s", large, PEER, peer, "60x"),
         Row("Engine, 20,000 series, two threads", "samples/s", two, "one thread", one, "1.7x"),
-        Row("Engine state, 100,000 series", "KB a series", size / 1024, target="24 KB", lower_is_better=True),
+        Row("Engine, one series of 2 million samples", "samples/s", long, PEER, peer),
+        Row("The same at irregular times", "samples/s", irregular, "regular times", long),
     ]
 
 

@@ -1,0 +1,63 @@
+"""The resident memory of a whole daemon whose series have learnt two weeks, and which is written to and scraped."""
+
+import sys
+import tempfile
+import time
+
+from benchmarks.engine import SEASON, STEP, Fleet
+from benchmarks.fleet import PROTOCOLS, fleet
+from benchmarks.table import Row, show
+from tests.daemon_process import DaemonProcess
+from tests.sources.wire import snappy, write_v1
+from tests.stress.load import deliver, resident
+from tidegauge.config import Config
+from tidegauge.series import Series
+from tidegauge.store.warming import warming
+from tidegauge.times import SECOND
+
+ORIGINALS, LEARNT, SCRAPES, REQUEST_SAMPLES = 100, 14 * SEASON, 3, 2000
+REMOTE_WRITE = PROTOCOLS["Remote write"]
+SETTLING_SECONDS = 35  # the daemon returns freed memory every 30
+
+
+def write_state(folder, names):
+    """Returns the time and the values of each scrape that follows, the last of which is now."""
+    start = int(time.time()) * SECOND - (LEARNT + SCRAPES) * STEP
+    series = [Series.of(name, labels, "remote_write") for name, labels in names]
+    with warming(folder, Config()) as engine:
+        copies = Fleet(ORIGINALS, start=start).warmed(LEARNT).multiplied(len(series), engine, series)
+    return [(int(batch.times[0]), batch.values.tolist()) for batch in (copies.next_batch() for _ in range(SCRAPES))]
+
+
+def send(daemon, names, at, values):
+    entries = [
+        ({"__name__": name} | labels, [(at // 1000, value)])
+        for (name, labels), value in zip(names, values, strict=True)
+    ]
+    for first in range(0, len(entries), REQUEST_SAMPLES):
+        body = snappy(write_v1(*entries[first : first + REQUEST_SAMPLES]))
+        deliver(daemon, body, REMOTE_WRITE.path, REMOTE_WRITE.headers)
+
+
+def measure(size=100_000):
+    names = fleet(size)
+    with tempfile.TemporaryDirectory() as folder:
+        with DaemonProcess(f"{folder}/rehearsal") as daemon:  # a compile would count as memory
+            send(daemon, names[:1], int(time.time()) * SECOND, [1.0])
+            daemon.get("/metrics")
+        daemon = DaemonProcess(folder)
+        scrapes = write_state(daemon.state_dir, names)
+        with daemon:
+            for scrape in scrapes:
+                send(daemon, names, *scrape)
+                daemon.get("/metrics")
+            time.sleep(SETTLING_SECONDS)
+            used = resident(daemon)
+            assert daemon.metric("tidegauge_series") == size
+            assert daemon.metric("tidegauge_samples_total") == SCRAPES * size
+    path = f"Resident memory, {size:,} series with two weeks learnt, everything included"
+    return [Row(path, "KB a series", used / size / 1000, target="24 KB", lower_is_better=True)]
+
+
+if __name__ == "__main__":
+    show(measure(*map(int, sys.argv[1:])))

@@ -9,9 +9,10 @@ the last few replaced by its index. Sorting keys thus sorts by distance, breaks 
 
 import math
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tidegauge.compiler import Pointer, Record, inlined, subroutine
 from tidegauge.detectors import lanes
@@ -31,6 +32,9 @@ from tidegauge.detectors.lanes import (
 from tidegauge.detectors.refitting import RefittingDetector, begin_refit, dimensions_of, remember
 from tidegauge.model import record
 from tidegauge.prefetch import prefetch_next
+
+Four: TypeAlias = tuple[Lanes, Lanes, Lanes, Lanes]
+"""Keys that ascend in every lane."""
 
 _TINY_REACH = 1e-10  # added as in scikit-learn and PyOD, so that duplicates have a finite density
 
@@ -90,9 +94,10 @@ def _floored(constants: Record, reach: float) -> float:
 def _score(constants: Record, state: Record, point: Pointer) -> float:
     if state.fitted == 0:
         return math.nan
-    prefetch_next(state, state.references)
-    prefetch_next(state, state.radius)
-    prefetch_next(state, state.density)
+    if state.references.itemsize == 2:  # compact, as in a fleet
+        prefetch_next(state, state.references)
+        prefetch_next(state, state.radius)
+        prefetch_next(state, state.density)
     k = min(constants.neighbours, state.fitted - 1)
     reach = density = rounded(state.references, 0.0)
     found, floor = 0, np.uint64(0)
@@ -108,12 +113,42 @@ def _score(constants: Record, state: Record, point: Pointer) -> float:
 
 
 @inlined
-def _keys_to_reference(constants: Record, state: Record, start: int, other: int) -> Lanes:
+def _keys_to(constants: Record, state: Record, start: int, other: int) -> Lanes:
     squares = _zeros(state)
     for dimension in range(dimensions_of(constants, state)):
         difference = load(state.references, (dimension, start)) - read(state.references, (dimension, other))
         squares = squares + difference * difference if dimension else difference * difference
     return _keys(state, squares, reinterpreted(_zeros(state)) + other)
+
+
+@inlined
+def _ordered(one: Lanes, other: Lanes) -> tuple[Lanes, Lanes]:
+    return least(one, other), greatest(one, other)
+
+
+@inlined
+def _four_candidates(constants: Record, state: Record, start: int, other: int) -> Four:
+    a, b = _ordered(_keys_to(constants, state, start, other), _keys_to(constants, state, start, other + 1))
+    c, d = _ordered(_keys_to(constants, state, start, other + 2), _keys_to(constants, state, start, other + 3))
+    (a, c), (b, d) = _ordered(a, c), _ordered(b, d)
+    b, c = _ordered(b, c)
+    return a, b, c, d
+
+
+@inlined
+def _sink(lists: NDArray[Any], at: int, candidates: Four) -> Four:
+    """Batcher's merge of four ranks of the lists with four candidates. The larger half goes on to the next ranks."""
+    a, e = _ordered(load(lists, at), candidates[0])
+    b, f = _ordered(load(lists, at + WIDTH), candidates[1])
+    c, g = _ordered(load(lists, at + 2 * WIDTH), candidates[2])
+    d, h = _ordered(load(lists, at + 3 * WIDTH), candidates[3])
+    (c, e), (d, f) = _ordered(c, e), _ordered(d, f)
+    (b, c), (d, e), (f, g) = _ordered(b, c), _ordered(d, e), _ordered(f, g)
+    lanes.store(lists, at, a)
+    lanes.store(lists, at + WIDTH, b)
+    lanes.store(lists, at + 2 * WIDTH, c)
+    lanes.store(lists, at + 3 * WIDTH, d)
+    return e, f, g, h
 
 
 @subroutine
@@ -126,32 +161,25 @@ def _refit(constants: Record, state: Record) -> None:
 
     # Rank 0 is the point itself, or a duplicate that can stand for it.
     k, farthest = min(constants.neighbours, count - 1), reinterpreted(_zeros(state)) - 1
-    lists = np.empty((references.shape[1] * (k + 1) + WIDTH), type(lane(farthest, 0)))
+    ranks = (k + 4) // 4 * 4
+    lists = np.empty((references.shape[1] * ranks + WIDTH), type(lane(farthest, 0)))
     lists = lists[-np.int64(lists.ctypes.data) % 64 // lists.itemsize :]  # stores that straddle cache lines are slow
     for start in range(0, count, WIDTH):
-        first, end = start * (k + 1), (start + WIDTH) * (k + 1)
+        first, end = start * ranks, (start + WIDTH) * ranks
         for rank in range(first, end, WIDTH):
             lanes.store(lists, rank, farthest)
         for other in range(0, count, 4):
-            one = _keys_to_reference(constants, state, start, other)
-            two = _keys_to_reference(constants, state, start, other + 1)
-            three = _keys_to_reference(constants, state, start, other + 2)
-            four = _keys_to_reference(constants, state, start, other + 3)
-            for rank in range(first, min(end, first + (other + 4) * WIDTH), WIDTH):
-                held = load(lists, rank)
-                held, one = least(held, one), greatest(held, one)
-                held, two = least(held, two), greatest(held, two)
-                held, three = least(held, three), greatest(held, three)
-                held, four = least(held, four), greatest(held, four)
-                lanes.store(lists, rank, held)
-        radii = _distances(state, load(lists, end - WIDTH))
+            candidates = _four_candidates(constants, state, start, other)
+            for rank in range(first, min(end, first + (other + 4) * WIDTH), 4 * WIDTH):
+                candidates = _sink(lists, rank, candidates)
+        radii = _distances(state, load(lists, first + k * WIDTH))
         for i in range(min(WIDTH, count - start)):
             write(state.radius, start + i, lane(radii, i))
 
     for start in range(0, count, WIDTH):
         reach = _zeros(state)
         for rank in range(1, k + 1):
-            keys = load(lists, start * (k + 1) + rank * WIDTH)
+            keys = load(lists, start * ranks + rank * WIDTH)
             reach += greatest(_distances(state, keys), lanes.gather(state.radius, _indices(state, keys)))
         for i in range(min(WIDTH, count - start)):
             write(state.density, start + i, 1 / _floored(constants, lane(reach, i) / k))

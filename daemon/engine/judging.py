@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from tidegauge.engine.inputs import CHECK_LIMIT
 from tidegauge.engine.records import ROW
 from tidegauge.engine.registry import Registry
 from tidegauge.engine.results import Alert, Results
-from tidegauge.engine.scheduling import rounds, tasks
+from tidegauge.engine.scheduling import Task, rounds, tasks
 from tidegauge.engine.vocabulary import Outcome, Reason
 from tidegauge.series import Series
 
@@ -35,24 +36,30 @@ class Judge:
         details = np.full((len(samples), len(DETAIL_COLUMNS)), np.nan) if detailed else _NO_DETAILS
         work = tasks(samples, registry.block_of, max(blocks, default=0) + 1, whole=has_limits)
         due = [task for task in work if registry.awaits(blocks[task[0]])]
-
-        def run(task: tuple[int, NDArray[np.int32]]) -> list[Alert]:
-            block, order, alerts = blocks[task[0]], task[1], []
-            for part in rounds(samples, order, registry.row_of, CHECK_LIMIT) if has_limits else [order]:
-                if len(events := block.judge(samples, part, registry.row_of, rows, details)):
-                    alerts += anomalies(registry, events)
-                if has_limits and len(checked := part[samples["flags"][part] & CHECK_LIMIT != 0]):
-                    alerts += limits.check(registry, block, samples[checked])
-            return alerts
-
-        each = self._pool.map if self._pool and len(samples) >= THREADED_SAMPLES else map
-        alerts = [alert for some in each(run, due) for alert in some]
+        run = partial(self._run, samples, rows, details, has_limits)
+        if self._pool and len(samples) >= THREADED_SAMPLES and len(due) > 1:
+            due.sort(key=lambda task: -len(task[1]))  # so that the threads end together
+            alerts = [alert for some in self._pool.map(run, due) for alert in some]
+        else:
+            alerts = [alert for task in due for alert in run(task)]
         if len(due) < len(work):
             judged = np.sort(np.concatenate([np.empty(0, np.int32), *(task[1] for task in due)]))
             rows, details = rows[judged], details[judged] if detailed else details
             samples = samples[judged]
         columns = dict(zip(DETAIL_COLUMNS, details.T, strict=True)) if detailed else {}
         return Results(rows, columns, alerts, samples=samples)
+
+    def _run(
+        self, samples: NDArray[Any], rows: NDArray[Any], details: NDArray[Any], has_limits: bool, task: Task
+    ) -> list[Alert]:
+        registry, (number, order), alerts = self._registry, task, []
+        block = registry.blocks[number]
+        for part in rounds(samples, order, registry.row_of, CHECK_LIMIT) if has_limits else [order]:
+            if len(events := block.judge(samples, part, registry.row_of, rows, details)):
+                alerts += anomalies(registry, events)
+            if has_limits and len(checked := part[samples["flags"][part] & CHECK_LIMIT != 0]):
+                alerts += limits.check(registry, block, samples[checked])
+        return alerts
 
 
 def anomalies(registry: Registry, events: Iterable[Any]) -> list[Alert]:

@@ -7,22 +7,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidegauge.compiler import kernel
+from tidegauge.prefetch import WAVE
 
-TASK_SAMPLES = 32_768
+TASK_SAMPLES, MOST_TASKS = 32_768, 16  # enough tasks to keep threads busy, each with several series if it can be
 
 Places = NDArray[np.int32]
+Task = tuple[int, Places]
+"""A block's number, and the places of some samples in it."""
 
 
-def tasks(samples: NDArray[Any], block_of: NDArray[np.int32], blocks: int, whole: bool) -> list[tuple[int, Places]]:
-    """Each task is a block's number and the places of some samples in it. A series' samples keep their order.
+def tasks(samples: NDArray[Any], block_of: NDArray[np.int32], blocks: int, whole: bool) -> list[Task]:
+    """A series' samples keep their order.
 
     With `whole` a block is one task, for work that costs much less when many series share it.
     """
     order, ends = _sort(samples, block_of, blocks)
     work = [(n, order[first:end]) for n, (first, end) in enumerate(pairwise([0, *ends.tolist()])) if first < end]
-    if whole or len(samples) < max(TASK_SAMPLES, 2 * len(block_of)):
+    if len(samples) < 2 * len(block_of):
         return work
-    return [(number, part) for number, places in work for part in _split(samples["id"][places], places)]
+    size = len(samples) if whole else max(TASK_SAMPLES, len(samples) // MOST_TASKS)
+    return [(n, _in_turns(samples, part)) for n, places in work for part in _split(samples["id"][places], places, size)]
 
 
 def rounds(samples: NDArray[Any], order: Places, row_of: NDArray[np.int32], flag: int) -> list[Places]:
@@ -31,8 +35,28 @@ def rounds(samples: NDArray[Any], order: Places, row_of: NDArray[np.int32], flag
     return [order[first:end] for first, end in pairwise([0, *ends.tolist()]) if first < end]
 
 
-def _split(sorted_ids: NDArray[np.int32], places: Places) -> list[Places]:
-    return np.split(places, np.unique(np.searchsorted(sorted_ids, sorted_ids[::TASK_SAMPLES]))[1:])
+def _split(sorted_ids: NDArray[np.int32], places: Places, size: int) -> list[Places]:
+    return np.split(places, np.unique(np.searchsorted(sorted_ids, sorted_ids[::size]))[1:])
+
+
+@kernel
+def _in_turns(samples: NDArray[Any], order: Places) -> Places:
+    """From an order by series, one in which a wave's worth of series take turns."""
+    result, done = np.empty_like(order), 0
+    cursors, ends = np.empty(WAVE, np.int64), np.empty(WAVE, np.int64)
+    while done < len(order):
+        end = done
+        for k in range(WAVE):
+            cursors[k] = end
+            while end < len(order) and samples[order[end]].id == samples[order[cursors[k]]].id:
+                end += 1
+            ends[k] = end
+        while done < end:
+            for k in range(WAVE):
+                if cursors[k] < ends[k]:
+                    result[done] = order[cursors[k]]
+                    cursors[k], done = cursors[k] + 1, done + 1
+    return result
 
 
 @kernel

@@ -88,7 +88,9 @@ def _time_to_reach(
     ahead = np.hstack([near, near[:, -1:] * np.maximum(FARTHEST / near[:, -1:], 2) ** _FAR])
     times = samples["time"][:, None] + ahead[:, 1:].astype(np.int64)
     bands = project(block, rows, samples["step"].copy(), times, None)
-    margin = np.nan_to_num(np.where(side[:, None] > 0, bands["upper"], bands["lower"]) - bands["expected"])
+    # After a clean-up one side of the interval reaches back to the old level, which is no cause for caution.
+    below, above = bands["expected"] - bands["lower"], bands["upper"] - bands["expected"]
+    margin = np.nan_to_num(side[:, None] * np.minimum(below, above))
     margin[:, -len(_FAR) :] = margin[:, [-len(_FAR) - 1]]  # else any series would reach any limit in the end
     expected = bands["expected"] + caution[:, None] * margin
     present = np.where(np.isnan(samples["value"]), expected[:, 0], samples["value"])

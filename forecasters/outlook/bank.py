@@ -18,12 +18,18 @@ from tidegauge.forecasters.outlook.trial import Plan, try_candidates
 _SHARPNESS = 12  # weights go as error to the minus this, so 6% more error is half the weight
 _OVERALL = 0.4  # the share of a candidate's error at all horizons, in its weight at one
 _UPSET, _RESCUE = 4.0, 3.0  # the leaders' latest errors, over their worst before and over the best candidate's now
+_RESCUE_FADING = 0.8  # a bucket
+_STRANGE = (
+    1.5  # the mean day's latest errors over its usual ones, from which something may be amiss; twice that is sure
+)
 
 
 class Path(NamedTuple):
     expected: NDArray[Any]
     error: NDArray[Any]  # the mean absolute error to expect
     response: NDArray[Any]  # how much of a surprise in the first bucket would last to this one
+    if_lasting: NDArray[Any]  # how far from the forecast the series would be if a sudden change were to last
+    if_passing: NDArray[Any]  # and if it were to pass
     tests: float  # the number of test forecasts behind `error`
     leader: int
 
@@ -67,16 +73,28 @@ def blend(history: NDArray[Any], zero: float, rates: NDArray[Any], plan: Plan) -
     upset = min(failing / (_UPSET * total(weights * load(trial.lately, 1)) + 1e-6), failing / (_RESCUE * least(lately)))
     upset, rescuers = min(max(2 * upset - 2, 0), 1) if tests > 2 else 0.0, _weights(lately, _SHARPNESS)
 
-    path = np.zeros((3, plan.steps))
-    carried, included = 1 - level_rate, 0
+    usual_error = usual_count = 0.0
+    for h in range(plan.tested):
+        usual_error, usual_count = usual_error + trial.errors[h, rate.MEAN_DAY], usual_count + trial.counts[h]
+    strange = trial.lately[0, rate.MEAN_DAY] * usual_count / (usual_error + 1e-6)
+    strange = min(max(strange / _STRANGE - 1, 0), 1) if plan.hourly else 0.0
+
+    path = np.zeros((5, plan.steps))
+    carried, included, proven, rescue = 1 - level_rate, 0, weights, upset
     for h in range(plan.steps):
         if included < plan.tested:  # horizons up to twice this one have a say, the nearer to it the more
             while included < min(plan.tested, 2 * h + 1):
                 near = near * 0.9 + load(trial.relative_errors, included) * (1 / (trial.counts[included] + 0.1))
                 included += 1
-            weights = _weights((near + 1e-9) * ((1 - _OVERALL) / total(near + 1e-9)) + overall * _OVERALL, sharpness)
-            weights = weights + (rescuers - weights) * upset
+            proven = _weights((near + 1e-9) * ((1 - _OVERALL) / total(near + 1e-9)) + overall * _OVERALL, sharpness)
+        # What is no steady drift is more often a spike than a new level, so the proven candidates come back.
+        rescue = rescue * _RESCUE_FADING if h >= trial.drifting and rescue > 1e-6 else rescue
+        weights = proven + (rescuers - proven) * rescue
         path[0, h] = centre + spread * total(weights * load(trial.forecasts, h))
+        path[4, h] = strange * (centre + spread * trial.forecasts[h, rate.MEAN_DAY] - path[0, h])
+        if upset:
+            other = rescuers * upset + proven * (1 - upset) if h >= trial.drifting else weights
+            path[3, h] = centre + spread * total(other * load(trial.forecasts, h)) - path[0, h]
         if h < plan.tested:
             path[1, h] = spread * total(weights * load(trial.errors, h)) / trial.counts[h]
             # Errors grow with the level, so those of a series that has grown are scaled up.
@@ -93,4 +111,4 @@ def blend(history: NDArray[Any], zero: float, rates: NDArray[Any], plan: Plan) -
     leader = 0
     for lane in range(WIDTH):
         leader = lane if scores[0, lane] < scores[0, leader] else leader
-    return Path(path[0], path[1], path[2], tests, leader)
+    return Path(path[0], path[1], path[2], path[3], path[4], tests, leader)

@@ -72,6 +72,8 @@ PLAIN = (
 """For all other buckets: days, months, years, and the first hours of a fast series."""
 
 LEVEL, SHAPE, WEEK, TREND, SHAPE_TREND, TRENDED, DAMPING, SEASONAL, CARRY, FEEDBACK, CLIP, ROOTED = range(12)
+SEASONAL_NAIVE, MEAN_DAY = ([one.name for one in HOURLY].index(name) for name in ("seasonal naive", "mean day"))
+"""Lanes."""
 
 
 def describe(lane: int, hourly: bool) -> str:

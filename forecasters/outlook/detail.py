@@ -73,6 +73,7 @@ def detail_about(state: Record, tier: int, curve: Curve, cycle: Cycle) -> Detail
 
     values, width, start = read(state, MINUTES), state.widths[MINUTES], age_of_first(state, MINUTES)
     n, main_start = len(values), age_of_first(state, MAIN)
+    calm_since = state.incident_until - state.last_time if state.incident_until else -math.inf
     size = change = count = recent = recent_count = previous = 0.0
     for i in range(n):
         time = start + i * width if i < n - 1 else (start + (i - 0.5) * width + state.step / 2) / 2
@@ -80,7 +81,7 @@ def detail_about(state: Record, tier: int, curve: Curve, cycle: Cycle) -> Detail
         bucket = min(max(int((time - main_start) / curve.width + 0.5), 0), held(state, MAIN))
         if math.isnan(residual):
             continue
-        if i >= n - _RECENT:
+        if i >= n - _RECENT and (state.in_incident or start + (i - 0.5) * width > calm_since):
             weight = (i + _RECENT + 1 - n) * (state.counts[MINUTES] * state.step / width if i == n - 1 else 1.0)
             recent, recent_count = recent + weight * residual, recent_count + weight
         if not mark_at(state, bucket):
@@ -92,5 +93,5 @@ def detail_about(state: Record, tier: int, curve: Curve, cycle: Cycle) -> Detail
     jitter = min(jitter, quick * width / state.step)
     variance = slow + jitter * (1 - state.step / width) + 1e-300
     sticky, lag = max(1 - jitter / variance, 0), min(max(1 - quick / (slow + 1e-300), 0.05), 0.99)
-    offset = sticky * newest + (1 - sticky) * recent / recent_count
+    offset = sticky * newest + (1 - sticky) * recent / recent_count if recent_count else sticky * newest
     return Detail(variance, sticky, -width / math.log(lag), offset, slow * (1 + sticky) / 2)

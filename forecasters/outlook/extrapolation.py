@@ -22,6 +22,8 @@ from tidegauge.forecasters.outlook.trial import Plan
 _RATES = np.stack([rates(PLAIN), rates(HOURLY)])
 _LONGEST_PATH = 2400  # buckets; later forecasts repeat its last week or season
 _TREND_REACH = 4  # lengths of the history
+_INCIDENT_REACH = 4  # times its age: for so long the interval allows for an incident going on in full
+_SETTLING = 1.5  # seasons for which it allows for a return from an adopted level
 _MARGIN = 1.08  # the best-tested candidates were partly lucky, and real errors have heavier tails than normal ones
 
 
@@ -42,7 +44,7 @@ def _plan(state: Record, tier: int, n: int, steps: int) -> tuple[Plan, bool]:
     day, week = whole_buckets(DAY, width), whole_buckets(WEEK, width)
     if tier == MAIN and day and n >= day + 3:
         tested = max(2 * day, 12)
-        return Plan(day, week if n >= week + day else 1, day, 21, tested, max(steps, tested), reach), False
+        return Plan(day, week if n >= week + day else 1, day, 21, tested, max(steps, tested), reach, True), False
     season = week if tier == MAIN and not day else 0
     found = whole_buckets(state.period, width) if not season else 0
     if not season and not found and width > MONTH / 2:
@@ -51,7 +53,7 @@ def _plan(state: Record, tier: int, n: int, steps: int) -> tuple[Plan, bool]:
     usable = 0 < 2 * season <= n
     tested = min(max(n // 8, 12), 48) if tier != MAIN or width < MONTH / 2 else 12
     stride = 1 if n < 24 else tested // 6
-    return Plan(season if usable else 1, 1, stride, 24, tested, max(steps, tested), reach), usable and found > 0
+    return Plan(season if usable else 1, 1, stride, 24, tested, max(steps, tested), reach, False), usable and found > 0
 
 
 @subroutine
@@ -90,6 +92,17 @@ def _deviations(path: Path, plan: Plan, n: int) -> NDArray[Any]:
 
 
 @inlined
+def _bound(deviations: NDArray[Any], past: NDArray[Any]) -> None:
+    """Two or three wild tests must not claim more than a walk would give that crossed the whole range in the past."""
+    lowest, highest = math.inf, -math.inf
+    for value in past:
+        lowest, highest = min(lowest, value), max(highest, value)
+    for h in range(len(deviations)):
+        most = (highest - lowest) * math.sqrt(0.5 + h / len(past))
+        deviations[h] = most if deviations[h] > most else deviations[h]
+
+
+@inlined
 def _between(values: NDArray[Any], place: float) -> float:
     place = min(max(place, 0), len(values) - 1)
     i = min(int(place), len(values) - 2)
@@ -111,8 +124,7 @@ def extrapolate(state: Record, moments: NDArray[Any], bands: NDArray[Any]) -> tu
     averaged = width > 1.5 * state.step
     if averaged and len(values) > 1 and tier == MAIN and state.counts[tier] * state.step < 0.99 * width:
         values = values[:-1]  # the mean of part of an hour is not that hour's
-    if tier == MAIN:
-        clean_up(state, values)
+    adopted, adopted_age = clean_up(state, values) if tier == MAIN else (0.0, 1)
     first = 0
     while math.isnan(values[first]) and first < len(values) - 1:
         first += 1
@@ -128,16 +140,18 @@ def extrapolate(state: Record, moments: NDArray[Any], bands: NDArray[Any]) -> tu
     means = np.empty(n + plan.steps)
     for i in range(n):
         means[i] = values[i] = values[i] - cycle_at(cycle, start + i * width, width)
-    hourly = plan.stride == plan.season and plan.season == whole_buckets(DAY, width)
-    path = blend(values, math.nan if state.negative else -state.origin, _RATES[int(hourly)], plan)
+    path = blend(values, math.nan if state.negative else -state.origin, _RATES[int(plan.hourly)], plan)
     for h in range(plan.steps):
         means[n + h] = path.expected[h]
     fill_gaps(means)
     curve = Curve(start, width, means, averaged)
     detail = detail_about(state, tier, curve, cycle)
     deviations = _deviations(path, plan, n)
+    if plan.hourly:
+        _bound(deviations, means[:n])
     lasting = deviations[0] ** 2 / (deviations[0] ** 2 + detail.offset_noise + 1e-300) if deviations[0] > 0 else 0.0
     repeat = max(plan.week, plan.season) * width
+    incident_age = state.last_time - state.incident_since + state.step
 
     for i in range(len(moments)):
         elapsed = max(moments[i].time - state.last_time, 0)
@@ -153,7 +167,8 @@ def extrapolate(state: Record, moments: NDArray[Any], bands: NDArray[Any]) -> tu
         faded = math.exp(-min(elapsed / detail.fading, 50))
         # An incident is expected to pass, unless nothing in this series ever does.
         response = _between(path.response, elapsed / width) ** (2 if state.in_incident else 1)
-        expected += detail.offset * (lasting * response + (1 - lasting) * faded)
+        kept = detail.offset * (lasting * response + (1 - lasting) * faded)
+        expected += kept
         expected += state.origin + cycle_at(cycle, time if state.period_tier >= MAIN else elapsed, state.step)
 
         variance = _between(deviations, place) ** 2 * max((place + 1) / plan.steps, 1)
@@ -162,8 +177,18 @@ def extrapolate(state: Record, moments: NDArray[Any], bands: NDArray[Any]) -> tu
         inner = _MARGIN**2 * detail.variance * (1 - detail.sticky * faded**2)
         half = 1.96 * math.sqrt(variance + inner + doubt**2)
         half = abs(expected) if math.isnan(half) else half
+        # Nobody knows when an incident will end, or if a young level will stay. The interval holds both outcomes.
+        below = above = 0.0
+        for other in (
+            _between(path.if_lasting, place),
+            _between(path.if_passing, place),
+            -kept * state.in_incident,
+            (detail.offset * min(_INCIDENT_REACH * incident_age / elapsed, 1) - kept) if state.in_incident else 0.0,
+            -adopted * min(_SETTLING * plan.season / adopted_age, 1) ** 4,
+        ):
+            below, above = min(below, other), max(above, other)
         floor = -math.inf if state.negative else 0.0
         band = bands[i]
-        band.expected, band.lower = max(expected, floor), max(expected - half, floor)
-        band.upper = band.expected + half
-    return tier, path.leader, hourly
+        band.expected, band.lower = max(expected, floor), max(expected + below - half, floor)
+        band.upper = band.expected + above + half
+    return tier, path.leader, plan.hourly

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from tidegauge.compiler import inlined, subroutine
 from tidegauge.forecasters.outlook import candidates as rate
+from tidegauge.forecasters.outlook.drift import steady_drift
 from tidegauge.forecasters.outlook.folding import mean_cycles
 from tidegauge.forecasters.outlook.lanes import WIDTH, Lanes, larger, load, smaller, store
 
@@ -15,6 +16,11 @@ _SHAPE_TREND_DAMPING = 0.8  # a season
 _ERROR_MEMORY = 50  # buckets in the mean error that clipping goes by
 _LATELY = 8  # buckets in the mean of the latest errors
 _ORIGIN_FADING = 0.95
+_DRIFT_REACH = 10  # a drift is carried on for this many times as long as it has lasted
+_QUICK_TREND = 1.5e-3  # rates above this give a trend that remembers hours, not days
+_GENTLE_SEASONS = 4  # a gentle trend takes this long to move by the series' mean deviation
+# Beyond this many times the highest value, the way back from the fourth root is a straight line.
+_MOST_BENT, _MOST_BENT_HOURLY = 10, 2
 
 
 class Plan(NamedTuple):
@@ -25,10 +31,11 @@ class Plan(NamedTuple):
     tested: int  # buckets in each test forecast
     steps: int  # buckets in the real forecast
     reach: int  # buckets after which a trend fades, and how fast
+    hourly: bool  # whether these are the candidates for a daily season
 
 
 class Trial(NamedTuple):
-    """Rows are horizons, and all but `levels` and `counts` are lanes."""
+    """Rows are horizons, and all arrays but `levels` and `counts` are lanes."""
 
     forecasts: NDArray[Any]
     relative_errors: NDArray[Any]  # weighted sums over the origins, as are the next three
@@ -36,6 +43,7 @@ class Trial(NamedTuple):
     levels: NDArray[Any]
     counts: NDArray[Any]
     lately: NDArray[Any]  # two rows: the mean of the latest surprises, and the most it was at any origin
+    drifting: int  # buckets for which the latest movement may be carried on
 
 
 @inlined
@@ -44,16 +52,30 @@ def _magnitude(lanes: Lanes) -> Lanes:
 
 
 @inlined
-def _unrooted(value: Lanes, bend: Lanes) -> Lanes:
+def _unrooted(value: Lanes, bend: Lanes, most: float) -> Lanes:
     """((1 + bend value)^4 - 1) / (4 bend), without cancelling. It is the value itself where there is no bend."""
-    u = larger(value * bend, -1.5)
+    u = smaller(larger(value * bend, -1.5), most)
     return value * (1 + u * (1.5 + u * (1 + u * 0.25)))
 
 
+@inlined
+def _is_quick(rates: NDArray[Any]) -> Lanes:
+    return smaller(larger(load(rates, rate.TREND) * load(rates, rate.LEVEL) - _QUICK_TREND, 0) * 1e6, 1)
+
+
+@inlined
+def _curbed(trend: Lanes, rates: NDArray[Any], plan: Plan, slope: float) -> Lanes:
+    """Keep the quick trends to a gentle one, or to twice the slope of a steady drift."""
+    gentle = 1 / (_GENTLE_SEASONS * plan.season)
+    return trend + (smaller(larger(trend, min(2 * slope, -gentle)), max(2 * slope, gentle)) - trend) * _is_quick(rates)
+
+
 @subroutine
-def _run_on(tables: NDArray[Any], rates: NDArray[Any], plan: Plan, at: int, steps: int, out: NDArray[Any]) -> None:
+def _run_on(
+    tables: NDArray[Any], rates: NDArray[Any], plan: Plan, at: int, drifting: int, most: float, out: NDArray[Any]
+) -> None:
     """Forecast from bucket `at`. The last four rows of the tables hold the level, trend, error and bend."""
-    season, week, last = plan.season, plan.week, len(tables) - 1
+    season, week, last, steps = plan.season, plan.week, len(tables) - 1, len(out)
     level, trend, error, bend = (
         load(tables, last - 3),
         load(tables, last - 2),
@@ -67,11 +89,13 @@ def _run_on(tables: NDArray[Any], rates: NDArray[Any], plan: Plan, at: int, step
     for h in range(steps):
         if h == plan.reach:
             damping = damping * (1 - 0.25 / plan.reach)
+        if h == drifting:
+            trend = _curbed(trend, rates, plan, 0.0)
         trend, error = trend * damping, error * carry
         level = level + trend
         row = i if h < season else 2 * season + i
         shape = load(tables, row)
-        store(out, h, _unrooted(level + shape + load(tables, 4 * season + j) + error, bend))
+        store(out, h, _unrooted(level + shape + load(tables, 4 * season + j) + error, bend, most))
         if h + season < steps:
             shape_trend = load(tables, season + row) * _SHAPE_TREND_DAMPING + to_shape_trend * error
             store(tables, 3 * season + i, shape_trend)
@@ -81,7 +105,7 @@ def _run_on(tables: NDArray[Any], rates: NDArray[Any], plan: Plan, at: int, step
 
 @subroutine
 def _score(values: NDArray[Any], scales: NDArray[Any], at: int, steps: int, weight: float, trial: Trial) -> None:
-    forecasts, relative_errors, errors, levels, counts, _ = trial
+    forecasts, relative_errors, errors, levels, counts, _, _ = trial
     for h in range(steps):
         value = values[at + h]
         if not math.isnan(value):
@@ -112,12 +136,16 @@ def try_candidates(values: NDArray[Any], zero: float, rates: NDArray[Any], plan:
     """The values are scaled to about one, with the series' own zero at `zero`, or NaN if it has negative values."""
     n, season, week = len(values), plan.season, plan.week
     curve, roots, scales = (0.0 if math.isnan(zero) else -0.25 / zero), np.empty(n), np.empty(n)
+    highest = 0.0
     for t in range(n):
         share_of_mean = max(1 + 4 * curve * values[t], 0)
         square_root = math.sqrt(share_of_mean)
         roots[t] = 4 * values[t] / ((1 + square_root) * (1 + math.sqrt(square_root)))
         scales[t] = 1 / (share_of_mean + 0.1)  # so that a few busy hours do not pick the candidate
+        highest = share_of_mean if share_of_mean > highest else highest
+    most = ((_MOST_BENT_HOURLY if plan.hourly else _MOST_BENT) * highest) ** 0.25 - 1
     tables, tested = _first_tables(values, roots, rates, plan), plan.tested
+    slope, lasted = steady_drift(values, tables[:season, rate.SEASONAL_NAIVE])  # it starts with the mean shape
     sums = np.zeros((2 * tested + 2 + plan.steps, WIDTH), np.float32)
     trial = Trial(
         sums[2 * tested + 2 :],
@@ -126,6 +154,7 @@ def try_candidates(values: NDArray[Any], zero: float, rates: NDArray[Any], plan:
         np.zeros(tested),
         np.zeros(tested),
         sums[2 * tested : 2 * tested + 2],
+        _DRIFT_REACH * lasted if plan.hourly else plan.steps,
     )
 
     rooted, level_rate, carry = load(rates, rate.ROOTED), load(rates, rate.LEVEL), load(rates, rate.CARRY)
@@ -166,10 +195,13 @@ def try_candidates(values: NDArray[Any], zero: float, rates: NDArray[Any], plan:
             if not j and week > 1:
                 week_gain = larger(week_rate, weekly * (week / (t + 1 + week)))
         start, steps = origin, min(tested, n - origin) if back else plan.steps
+        if plan.hourly and not back:
+            # Two days of tests say nothing of a week, over which a spike's flank would rise without end.
+            trend = _curbed(trend, rates, plan, slope)
         store(tables, last - 3, level)
         store(tables, last - 2, trend * load(rates, rate.TRENDED))
         store(tables, last - 1, error)
-        _run_on(tables, rates, plan, origin, steps, trial.forecasts)
+        _run_on(tables, rates, plan, origin, steps if back else trial.drifting, most, trial.forecasts[:steps])
         if back:
             worst = larger(lately, worst * _ORIGIN_FADING)
             _score(values, scales, origin, steps, _ORIGIN_FADING**back, trial)

@@ -51,7 +51,7 @@ class Track:
         """The usual time between rows, or 0 when there is only one."""
         return int(np.median(np.diff(self.times))) if len(self.times) > 1 else 0
 
-    @property
+    @cached_property
     def span(self) -> tuple[int, int]:
         return int(self.times[0]), int(self.times[-1]) + self.step
 

@@ -174,6 +174,7 @@ class Replay:
         self._names = pa.array([self.history.name(series) if series else "" for series in known], pa.string())
 
     def _apply(self, entry: Entry) -> Results:
+        before = len(self.engine.registry.series)
         results = self.engine.apply(entry)
         self._alerts |= {_key(alert): alert for alert in results.alerts}
         if self._tracker:
@@ -182,7 +183,7 @@ class Replay:
         self.problems += results.problems[: PROBLEMS_KEPT - len(self.problems)]
         self.problem_count += len(results.problems)
         current = self.engine.registry.series
-        if any(self.series.get(number) is not series for number, series in current.items()):
+        if isinstance(entry, Register) or len(current) != before or len(results.forgotten):
             self.series |= current
             self._name_ids()
         if self._details and not self._detail_columns:

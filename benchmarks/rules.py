@@ -10,7 +10,7 @@ from benchmarks.table import Row, show
 from tidegauge.config import Config
 from tidegauge.engine.engine import Engine
 from tidegauge.engine.snapshot import Snapshot, restore
-from tidegauge.engine.stream import Batch
+from tidegauge.engine.stream import Batch, Reconfigure
 from tidegauge.series import Series
 from tidegauge.times import SECOND
 
@@ -60,11 +60,22 @@ def nanoseconds_per_sample(engine: Engine) -> float:
     return 1e9 * min(timed(lambda batch=batch: engine.apply(batch))[0] for batch in batches) / len(ids)  # type: ignore[misc]
 
 
+def reload_pause(engine: Engine, rules: list[dict[str, Any]]) -> float:
+    """The longest that the engine is held, in seconds."""
+    config = Config.model_validate({"rules": rules})
+    steps, pauses = engine.anticipate(config), [(0.0, True)]
+    while pauses[-1][1]:
+        pauses.append(timed(lambda: next(steps, False)))
+    pauses.append(timed(lambda: engine.apply(Reconfigure(config))))
+    return max(seconds for seconds, _ in pauses)
+
+
 def measure() -> list[Row]:
     series = fleet()
     nanoseconds_per_sample(start({}, series[:10]))
     plain_start, engine = timed(lambda: start({}, series))
     plain = nanoseconds_per_sample(engine)
+    reload = reload_pause(engine, rules()[:5])
     del engine
     ruled_start, ruled_engine = timed(lambda: start({"rules": rules()}, series))
     ruled = nanoseconds_per_sample(ruled_engine)
@@ -78,6 +89,7 @@ def measure() -> list[Row]:
         Row("A young series' sample, 1,000 rules", "ns", ruled, "no rules", plain, "the same", True),
         Row("Pause to capture the shared state of 100,000 series", "ms", 1000 * pause, target="under 100 ms"),
         Row("Restoring it, with 1,000 rules", "s", restoring),
+        Row("Longest pause of a reload that adds five rules", "ms", 1000 * reload),
     ]
 
 

@@ -18,8 +18,9 @@ from tidegauge.engine.preparation import survey
 from tidegauge.engine.projection import project
 from tidegauge.engine.records import ROW
 from tidegauge.engine.registry import Ids, Registry
+from tidegauge.engine.rerouting import Rerouting
 from tidegauge.engine.results import Alert, Results
-from tidegauge.engine.settling import pause, refresh_blocks, rerouted, settle
+from tidegauge.engine.settling import pause, refresh_blocks, settle
 from tidegauge.engine.stages import Stages
 from tidegauge.engine.stream import Accept, Batch, Downtime, Entry, Flush, Forget, Maintain, Reconfigure, Register, Tick
 from tidegauge.engine.upstream import Upstream
@@ -27,6 +28,8 @@ from tidegauge.engine.vocabulary import Outcome, Phase, Refusal
 from tidegauge.forecasters.base import BAND
 from tidegauge.series import Series
 from tidegauge.times import HOUR
+
+ROUTED_AT_ONCE = 1000
 
 
 class Engine:
@@ -40,6 +43,7 @@ class Engine:
         """Counts of samples, indexed by `Refusal`."""
         self._judge = Judge(self.registry, details, threads)
         self._has_limits = _has_limits(self.config)
+        self._rerouting: Rerouting | None = None
         self.stages = Stages(self.registry)
 
     def apply(self, entry: Entry, position: int | None = None) -> Results:
@@ -53,6 +57,20 @@ class Engine:
 
     def register(self, series: Sequence[Series]) -> Ids:
         return self.apply(Register(series)).ids
+
+    def anticipate(self, config: Config) -> Iterator[bool]:
+        """Do most of the work of a coming `Reconfigure` in short steps, between which entries may be applied.
+
+        No result depends on it.
+        """
+        if _same_rules(config, self.config):
+            return
+        before, rerouting = self.registry.rulebook, Rerouting(self.registry, config)
+        for first in range(0, len(self.registry.preparation), ROUTED_AT_ONCE):
+            rerouting.route(range(first, first + ROUTED_AT_ONCE))
+            yield True
+        if self.registry.rulebook is before:
+            self._rerouting = rerouting
 
     @property
     def position(self) -> int:
@@ -224,12 +242,15 @@ class Engine:
 
     def _reconfigure(self, config: Config) -> Results:
         registry, results = self.registry, Results()
-        if engine_keys(config) | {"limits": None} == engine_keys(self.config) | {"limits": None}:
+        rerouting, self._rerouting = self._rerouting, None
+        if _same_rules(config, self.config):
             self.config = registry.rulebook.config = config
             registry.watches.most = registry.limit
             refresh_blocks(registry)
             return results
-        rulebook, routes, changed = rerouted(registry, config)
+        if not rerouting or rerouting.rulebook.config is not config:
+            rerouting = Rerouting(registry, config)
+        rulebook, (routes, changed) = rerouting.rulebook, rerouting.finish()
         self._remove(changed, results)
         for block, rows in self._awaiting(registry.ids()) if self._has_limits else ():
             unlimited = [routes[one].plan.settings.limit is None for one in block.ids[rows].tolist()]
@@ -253,6 +274,10 @@ class Engine:
         for number, rows, _ in self.registry.locate(ids):
             if self.registry.awaits(block := self.registry.blocks[number]):
                 yield block, rows
+
+
+def _same_rules(one: Config, other: Config) -> bool:
+    return engine_keys(one) | {"limits": None} == engine_keys(other) | {"limits": None}
 
 
 def _has_limits(config: Config) -> bool:

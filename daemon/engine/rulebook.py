@@ -57,13 +57,8 @@ class Plan:
     group: str
     """The name of the groups that `by` makes."""
 
-    @cached_property
-    def layout(self) -> Layout:
-        return Layout.of(self.settings)
-
-    @cached_property
-    def thresholds(self) -> tuple[Any, ...]:
-        return thresholds(self.settings)
+    def __post_init__(self) -> None:
+        self.layout, self.thresholds = Layout.of(self.settings), thresholds(self.settings)
 
     @cached_property
     def bucketing(self) -> Bucketing | None:

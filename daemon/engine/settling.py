@@ -1,11 +1,11 @@
 """Write the config's word on each series into the arrays that kernels read, so that rules cost nothing per sample."""
 
-from collections import defaultdict
 from collections.abc import Iterable
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tidegauge.config import Config
 from tidegauge.engine.buckets import FUNCTIONS
 from tidegauge.engine.inputs import ALIAS, CONVERTED, COUNTER, DERIVED, MEMBER, PLAIN, PRESUMED_COUNTER, TARGET
 from tidegauge.engine.memory import as_bytes
@@ -13,7 +13,6 @@ from tidegauge.engine.quiet_sources import Source
 from tidegauge.engine.records import RESTART, THRESHOLDS
 from tidegauge.engine.registry import Ids, Registry
 from tidegauge.engine.rulebook import Plan, Route, Rulebook
-from tidegauge.engine.settings import Layout
 from tidegauge.engine.stream import Maintain
 from tidegauge.selector import Selector
 from tidegauge.selector_set import SelectorSet
@@ -22,6 +21,8 @@ from tidegauge.times import DAY, HOUR, MINUTE
 
 MOST_EMPTY_BUCKETS = 20_160  # in a row: two weeks of minutes
 CHECKS_PER_WARNING = 48
+
+Key = TypeVar("Key")
 
 
 def settle(registry: Registry, clock: int) -> None:
@@ -43,26 +44,24 @@ def settle(registry: Registry, clock: int) -> None:
 def link(registry: Registry, routes: dict[int, Route]) -> None:
     """Fill in the fields that follow from the config alone. Some are places in tables that snapshots leave out."""
     states, ids = registry.preparation, np.fromiter(routes, np.int32, len(routes))
-    sources = {source.name: number for number, source in enumerate(registry.sources)}
-    shared: dict[tuple[Plan, int], tuple[int, ...]] = {}
-    rows = []
-    roles, origins = states["role"][ids].tolist(), states["origin"][ids].tolist()
-    for (one, route), role, origin in zip(routes.items(), roles, origins, strict=True):
-        series, plan = registry.name(one), route.plan
-        if (plan, role) not in shared:
-            shared[plan, role] = _fields(registry.rulebook, plan, role)
-        if series.source not in sources:
-            sources[series.source] = len(registry.sources)
-            registry.sources.append(Source(series.source))
-        if role in (PLAIN, TARGET):
-            registry.settings[one] = plan.settings
-        watched = plan.settings.absent_after and role != ALIAS and origin != DERIVED
-        rows.append(
-            (*shared[plan, role], sources[series.source], (watched and registry.watches.number(series, plan)) or 0)
-        )
-    columns = np.array(rows, np.int64).reshape(-1, 6).T
-    for name, column in zip(("screen", "calendar", "check_every", "lifetime", "source", "watch"), columns, strict=True):
-        states[name][ids] = column
+    roles, (plans, plan_of) = states["role"][ids], _numbered([route.plan for route in routes.values()])
+    pairs, pair_of = _numbered((roles * np.int64(len(plans)) + plan_of).tolist())
+    fields = [_fields(registry.rulebook, plans[pair % len(plans)], pair // len(plans)) for pair in pairs]
+    columns = np.array(fields, np.int64).reshape(-1, 4).T
+    for name, column in zip(("screen", "calendar", "check_every", "lifetime"), columns, strict=True):
+        states[name][ids] = column[pair_of]
+    registry.settings.update({one: route.plan.settings for one, route in routes.items() if one in registry.series})
+
+    watched = np.array([bool(plan.settings.absent_after) for plan in plans], np.bool_)[plan_of]
+    watched = ids[watched & (roles != ALIAS) & (states["origin"][ids] != DERIVED)].tolist()
+    states["watch"][ids] = 0
+    states["watch"][watched] = [registry.watches.number(registry.name(one), routes[one].plan) or 0 for one in watched]
+
+    names, name_of = _numbered([registry.name(one).source for one in routes])
+    known = {source.name for source in registry.sources}
+    registry.sources += [Source(name) for name in names if name not in known]
+    numbers = {source.name: number for number, source in enumerate(registry.sources)}
+    states["source"][ids] = np.array([numbers[name] for name in names])[name_of]
     forwarded = np.array([source.name in FORWARDED_SOURCES for source in registry.sources], np.bool_)
     states["forwarded"][ids] = forwarded[states["source"][ids]]
     for one in ids[states["role"][ids] == TARGET].tolist():
@@ -87,21 +86,10 @@ def refresh_blocks(registry: Registry) -> None:
     _place(registry, {one: plans[id(settings)] for one, settings in registry.settings.items()})
 
 
-def rerouted(registry: Registry, config: Config) -> tuple[Rulebook, dict[int, Route], Ids]:
-    """A new config's rulebook and routes, and the ids whose samples would now go elsewhere."""
-    rulebook, states = Rulebook(config), registry.preparation
-    routes = {one: registry.route(one, rulebook) for one in sorted([*registry.series, *registry.members])}
-    changed = [
-        one
-        for one, route in routes.items()
-        if (any(route.destination) or one in registry.members) and route.destination != registry.route(one).destination
-    ]
-    feeding = np.array([one for one in registry.members if states["buckets"][one]], np.int32)
-    leaving = np.isin(feeding, changed)
-    deserted = np.setdiff1d(states["target"][feeding[leaving]], states["target"][feeding[~leaving]])
-    sums = np.array([one for one in changed if one in registry.members and states["pair"][one]], np.int32)
-    means = [states["target"][one] for one in sums.tolist() if not routes[one].mean and not states["buckets"][one]]
-    return rulebook, routes, np.array([*changed, *deserted, *means], np.int32)
+def _numbered(keys: list[Key]) -> tuple[list[Key], NDArray[np.int64]]:
+    """The distinct keys, in order, and each key's place among them. Series are many, and their plans few."""
+    numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+    return list(numbers), np.fromiter(map(numbers.__getitem__, keys), np.int64, len(keys))
 
 
 def _declare_kinds(registry: Registry, ids: Ids, kinds: list[int]) -> None:
@@ -142,20 +130,15 @@ def _set_up_buckets(registry: Registry, target: int, route: Route) -> None:
 
 
 def _place(registry: Registry, plans: dict[int, Plan]) -> None:
-    by_plan: dict[Plan, list[int]] = defaultdict(list)
-    for one, plan in plans.items():
-        by_plan[plan].append(one)
-    by_layout: dict[Layout, list[int]] = defaultdict(list)
-    for plan, some in by_plan.items():
-        by_layout[plan.layout] += some
-    for layout, some in by_layout.items():
-        ids = np.array(sorted(some), np.int32)
-        placed = registry.block_of[ids] >= 0
-        registry.move(ids[placed], layout)
-        registry.place(ids[~placed], layout)
+    ids, (distinct, plan_of) = np.fromiter(plans, np.int32, len(plans)), _numbered(list(plans.values()))
+    layouts, layout_of = _numbered([plan.layout for plan in distinct])
+    for number, layout in enumerate(layouts):
+        some = np.sort(ids[layout_of[plan_of] == number])
+        placed = registry.block_of[some] >= 0
+        registry.move(some[placed], layout)
+        registry.place(some[~placed], layout)
 
-    ids = np.fromiter(plans, np.int32, len(plans))
-    thresholds = np.array([(0, *plan.thresholds) for plan in plans.values()], THRESHOLDS)
+    thresholds = np.array([(0, *plan.thresholds) for plan in distinct], THRESHOLDS).take(plan_of)
     thresholds["seed"] = registry.preparation["hash"][ids]
     for number, rows, places in registry.locate(ids):
         if registry.awaits(block := registry.blocks[number]):

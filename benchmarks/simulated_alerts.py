@@ -41,7 +41,8 @@ class SimulatedFleet:
             Series.of(name, dict(zip(texts, values, strict=True)))
             for name, *values in zip(names, *texts.values(), strict=True)
         ]
-        self.tracker = Tracker(EngineView(_engine_without_models(self.series)))
+        self.engine = _engine_without_models(self.series)
+        self.tracker = Tracker(EngineView(self.engine))
         self.incidents: dict[str, Incident] = {}
         self._firing: dict[int, Alert] = {}
         self._rows = np.zeros(size, ROW)

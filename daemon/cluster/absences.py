@@ -1,26 +1,19 @@
-"""A source, or a group that a rule watches, has series in many shards. It is absent when none of them hears from it."""
+"""A source has series in many shards. It is absent when none of them hears from it."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from tidegauge.cluster.bulletin import Sighting
 from tidegauge.engine.engine import Engine
-from tidegauge.engine.quiet_sources import SOURCE
-from tidegauge.engine.results import ABSENT, Alert
 from tidegauge.engine.vocabulary import Outcome
 from tidegauge.series import Series
 
 
-def is_shared(alert: Alert) -> bool:
-    return alert.name == ABSENT and (alert.series.name == SOURCE or alert.settings.by is not None)
-
-
 def hearing(engine: Engine) -> list[Series]:
-    """The sources and groups that have reported to this engine lately."""
+    """The sources that have reported to this engine lately."""
     registry = engine.registry
     sources = [one for one in registry.sources if one.heard_at and not one.started_at]
-    heard = [one.series for one in sources if engine.clock <= one.deadline(registry.rulebook)]
-    return heard + (registry.watches.heard_groups() if any(rule.by is not None for rule in engine.config.rules) else [])
+    return [one.series for one in sources if engine.clock <= one.deadline(registry.rulebook)]
 
 
 def changes(

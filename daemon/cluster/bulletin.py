@@ -2,10 +2,12 @@
 
 import json
 import struct
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from functools import lru_cache
-from operator import attrgetter
+from itertools import starmap
+from operator import attrgetter, methodcaller
 from typing import Any
 
 import cramjam
@@ -13,7 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidegauge.config.rules import Settings
-from tidegauge.engine.results import Alert
+from tidegauge.engine.quiet_sources import SOURCE
+from tidegauge.engine.results import ABSENT, Alert
 from tidegauge.engine.vocabulary import Outcome, Reason
 from tidegauge.incidents.view import Progress
 from tidegauge.series import Series
@@ -36,13 +39,15 @@ class Sighting:
     rate: bool
     step: int
     names: list[str]
-    shared: bool
-    """Whether other shards have a say in it."""
     progress: Progress
 
     @property
     def id(self) -> str:
         return self.alert.id
+
+    @property
+    def shared(self) -> bool:
+        return is_shared(self.alert)
 
 
 @dataclass
@@ -62,7 +67,7 @@ class Bulletin:
     progress: dict[str, Progress] = field(default_factory=dict)
     """By id, of the alerts whose series were behind the clock."""
     hearing: list[Series] | None = None
-    """The sources and watched groups that are not silent here, if that has changed."""
+    """The sources that are not silent here, if that has changed."""
     firing: list[Sighting] | None = None
     """Only in a census, whose `came` has every series."""
     fetching: list[str] = field(default_factory=list)
@@ -70,8 +75,15 @@ class Bulletin:
     """Whether it is one of the regular ones of a shard that has caught up."""
 
 
+def is_shared(alert: Alert) -> bool:
+    """Whether other shards have a say in it."""
+    return alert.name == ABSENT and alert.series.name == SOURCE
+
+
 def encode(bulletins: Sequence[Bulletin]) -> bytes:
-    text = json.dumps(list(map(_bulletin_form, bulletins)), separators=(",", ":")).encode()
+    text = json.dumps(
+        list(map(_bulletin_form, bulletins)), separators=(",", ":"), default=methodcaller("item")
+    ).encode()
     columns = [one.rows[name].tobytes() for name in _COLUMNS for one in bulletins]
     return bytes(cramjam.zstd.compress(b"".join([_LENGTH.pack(len(text)), text, *columns]), level=1))
 
@@ -93,7 +105,13 @@ def series_form(series: Series) -> list[Any]:
 
 def series_of(form: Sequence[Any]) -> Series:
     name, labels, source = form
-    return Series.of(name, dict(labels), source)
+    return Series(sys.intern(name), tuple(starmap(_label, labels)), sys.intern(source))
+
+
+@lru_cache(maxsize=2**16)
+def _label(name: str, value: str) -> tuple[str, str]:
+    """The desk has every series of the cluster, so they share their labels."""
+    return sys.intern(name), sys.intern(value)
 
 
 def sighting_form(sighting: Sighting) -> list[Any]:
@@ -101,7 +119,7 @@ def sighting_form(sighting: Sighting) -> list[Any]:
     alert, settings = sighting.alert, sighting.alert.settings
     routing = settings.notify, settings.severity, list(settings.labels.items()), list(settings.annotations.items())
     typed = series_form(alert.series), routing, alert.reason, alert.outcome, list(map(series_form, alert.members))
-    own = sighting.rate, sighting.step, sighting.names, sighting.shared, sighting.progress
+    own = sighting.rate, sighting.step, sighting.names, sighting.progress
     return [typed, _plain(alert), *own]
 
 
@@ -115,8 +133,8 @@ def sighting_of(form: Sequence[Any]) -> Sighting:
         members=tuple(map(series_of, members)),
         **dict(zip(_PLAIN, plain, strict=True)),
     )
-    rate, step, names, shared = own
-    return Sighting(alert, rate, step, names, shared, Progress(*progress))
+    rate, step, names = own
+    return Sighting(alert, rate, step, names, Progress(*progress))
 
 
 @lru_cache(maxsize=1024)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tidegauge.cluster.absences import hearing, is_shared
-from tidegauge.cluster.bulletin import BRIEF, Bulletin, Sighting
+from tidegauge.cluster.absences import hearing
+from tidegauge.cluster.bulletin import BRIEF, Bulletin, Sighting, is_shared
 from tidegauge.engine.engine import Engine
 from tidegauge.engine.memory import grown, joined
 from tidegauge.engine.results import Alert, Results
@@ -101,7 +101,7 @@ class Reporter:
     def _sighting(self, alert: Alert) -> Sighting:
         view, series_id = self._view, self._view.id_of.get(alert.series)
         step = 0 if series_id is None else int(view.steps[series_id])
-        own = view.is_rate(alert), step, list(view.names(alert)), is_shared(alert), view.progress(alert)
+        own = view.is_rate(alert), step, list(view.names(alert)), view.progress(alert)
         seen = Sighting(alert, *own)
         if alert.ended_at is None and not is_live(seen.progress):
             self._behind[seen.id] = replace(seen)

@@ -74,11 +74,6 @@ class Watches(Table):
     def firing(self) -> list[Alert]:
         return self._alerts(self.records[self.records["reason"] > 0])
 
-    def heard_groups(self) -> list[Series]:
-        """The watches of several series, by a rule's `by`, that have been heard from and do not fire."""
-        heard = np.flatnonzero(self.records["armed"] & (self.records["reason"] == 0)).tolist()
-        return [name for name, plan in filter(None, map(self._names.get, heard)) if plan.settings.by is not None]
-
     def _set_up(self, number: int, series: Series, name: Series, plan: Plan) -> None:
         self.founders[number], self._numbers[name], self._names[number] = series, number, (name, plan)
         watch = self.records[number]

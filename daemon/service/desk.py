@@ -97,9 +97,10 @@ def desk_route(
     async def serve(request: web.Request) -> web.Response:
         if not (desk := await desk_of(door)):
             return await peers_of(door).forward(request)
-        reply = await handler(desk, request)
-        if await desk_of(door) is not desk:  # so its successor may lack what it has just written
-            raise Overloaded("no_desk", "another node has just taken over the alerts: try again")
-        return reply
+        try:
+            return await handler(desk, request)
+        finally:
+            if await desk_of(door) is not desk:  # its files have closed, or its successor may lack what it wrote
+                raise Overloaded("no_desk", "another node has just taken over the alerts: try again")
 
     door.route(method, path, serve, level)

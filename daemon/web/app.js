@@ -97,7 +97,6 @@ function showGaps() {
     "This page is incomplete.",
     numbers.length && `${sentence(silent)} not answer, so some series and their news are missing.`,
     parts && `It lacks ${parts}.`,
-    "Another node takes over by itself.",
   ]
     .filter(Boolean)
     .join(" ");

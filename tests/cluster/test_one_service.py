@@ -17,6 +17,7 @@ from tests.sinks.webhook import Webhook
 FLEET = fleet_of()
 FAILING = having(FLEET, zone="eu-1")
 READ, ADMIN, WRITE = ({"Authorization": f"Bearer {level}-token"} for level in ("read", "admin", "write"))
+PATIENT = {"match": "tidegauge_source", "absent_after": "1d"}
 
 
 class Service:
@@ -24,7 +25,7 @@ class Service:
         for level in ("read", "admin", "write"):
             (folder / level).write_text(f"{level}-token")
         tokens = {level: [{"file": str(folder / level)}] for level in ("read", "admin", "write")}
-        keys = {"server": {"tokens": tokens}, "rules": [ONLY_OUTAGES]}
+        keys = {"server": {"tokens": tokens}, "rules": [ONLY_OUTAGES, PATIENT]}
         stack.callback((kafka := MockKafka()).close)
         self.hook = stack.enter_context(Webhook())
         self.single = stack.enter_context(running(keys))
@@ -53,7 +54,9 @@ class Service:
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    with ExitStack() as stack:
+    with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:
+        for limit in "ANSWER_SECONDS", "PROBE_SECONDS":  # a node may have to compile a kernel
+            patch.setattr(f"tidegauge.cluster.peers.{limit}", 600)
         yield Service(stack, tmp_path_factory.mktemp("service"))
 
 

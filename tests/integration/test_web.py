@@ -3,13 +3,16 @@
 import re
 import shutil
 import time
+from contextlib import ExitStack
 from urllib.parse import parse_qs, quote, urlsplit
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.cluster.nodes import node, settle
 from tests.daemon_process import wait_until
+from tests.kafka_mock import MockKafka
 from tests.service.in_process import running
 
 PATIENCE = 300_000  # a first request may wait for the compiler
@@ -311,3 +314,24 @@ def test_a_reader_is_asked_for_an_admin_token_before_correcting(visit, monkeypat
         expect(region(page, "Alerts")).to_contain_text("adopted")
         assert "may-do" not in page.evaluate("JSON.stringify([localStorage, sessionStorage, document.cookie])")
         page.close()
+
+
+def test_the_page_says_what_it_lacks_while_a_node_does_not_answer(tmp_path, visit):
+    with ExitStack() as stack:
+        stack.callback((kafka := MockKafka()).close)
+        settle(*(nodes := [stack.enter_context(node(kafka, tmp_path)) for _ in range(2)]))
+        other, desk = sorted(nodes, key=lambda one: 0 in one.daemon.shards)
+        wait_until(lambda: other.get("/api/v1/incidents").status == 200, 120, "the desk")
+        send_fleet(desk)
+        page = visit(other, expected=[503])
+        stack.callback(page.close)
+        expect(page.get_by_text("2 of 4 partitions")).to_have_count(2)
+        expect(page.locator("#partial")).to_be_hidden()
+        desk.daemon.ready = False
+        expect(page.locator("#partial")).to_contain_text("do not answer")
+        expect(page.locator("#partial")).to_contain_text("It lacks alerts")
+        expect(page.get_by_text("Not known for now.")).to_have_count(2)
+        expect(page).to_have_title("Incomplete · tidegauge")
+        page.screenshot(path=tmp_path / "partial.png", full_page=True)
+        desk.daemon.ready = True
+        expect(page.locator("#partial")).to_be_hidden()

@@ -16,7 +16,6 @@ from tidegauge.service.asking import Arguments, Question, partiality
 from tidegauge.service.door import Door
 from tidegauge.service.journal import wall_clock
 from tidegauge.service.parameters import instant
-from tidegauge.service.refusals import Refused
 from tidegauge.service.shard import Shard
 from tidegauge.sinks.families import BAND_FIELDS, FAMILIES, HELP, PREFIX
 from tidegauge.sinks.latest import Latest
@@ -47,6 +46,8 @@ def attach_door(door: Door) -> None:
         form = (await door.read_body(request)).decode(errors="replace") if request.method == "POST" else ""
         form, now = f"{form}&{request.rel_url.raw_query_string}", str(wall_clock() / SECOND)
         plan = _plan(arguments := {"path": request.match_info["path"], "form": form, "now": now})
+        if plan is None:
+            return _error(request, 404, "this API has only query, query_range, series, labels and label values")
         if isinstance(plan, str):
             data, missing = plan, []
         else:
@@ -61,11 +62,11 @@ def attach_door(door: Door) -> None:
 
 
 async def _share(shard: Shard, arguments: Arguments) -> Any:
-    return None if isinstance(plan := _plan(arguments), str) else await plan.share(shard)
+    return await plan.share(shard) if isinstance(plan := _plan(arguments), _Plan) else None
 
 
-def _plan(arguments: Arguments) -> _Plan | str:
-    """Or the `data` itself, if that needs no shard."""
+def _plan(arguments: Arguments) -> _Plan | str | None:
+    """Or the `data` itself, if that needs no shard. None for an unknown path."""
     from tidegauge.sinks import query_api as api  # an idle daemon need not load Arrow
 
     path, now = arguments.get("path", ""), instant(arguments, "now") or 0
@@ -108,9 +109,7 @@ def _plan(arguments: Arguments) -> _Plan | str:
             return listing(api.label_names, api.merged_words)
         case ["label", name, "values"]:
             return listing(partial(api.label_values, name=name), api.merged_words)
-    if path not in _FIXED_REPLIES:
-        raise Refused(404, "not_found", "this API has only query, query_range, series, labels and label values")
-    return json.dumps(_FIXED_REPLIES[path])
+    return json.dumps(_FIXED_REPLIES[path]) if path in _FIXED_REPLIES else None
 
 
 def _error(request: web.Request, status: int, message: str) -> web.Response:

@@ -24,6 +24,7 @@ from tests.integration.servers import Server, Servers, eventually, free_port
 
 STEP = 5
 WARM_UP = 320  # scrapes, after which every model is at work
+PEER_WARM_UP = 32  # Prometheus has nothing to learn
 TIMED = 256  # scrapes, which cover one refit of the detectors
 REQUEST_SAMPLES = 2000  # Prometheus's max_samples_per_send
 CONNECTIONS = 4
@@ -48,10 +49,9 @@ class Receiver:
     def rate(self, protocol: Protocol, load: Load, scrapes: int) -> float:
         series, size, jitter, connections = load
         bodies = [Body(protocol, series[first : first + size], first, jitter) for first in range(0, len(series), size)]
-        shares = [bodies[first::connections] for first in range(connections)]
-        self._send(protocol, shares, 1)  # loads the decoder and registers the series
+        self._send(protocol, bodies, 1, connections)  # loads the decoder and registers the series
         judged, cpu = self.judged(), self.cpu_when_idle()
-        self._send(protocol, shares, scrapes)
+        self._send(protocol, bodies, scrapes, connections)
         cpu = self.cpu_when_idle() - cpu
         if judged is not None and self.judged() != judged + len(series) * scrapes:
             raise RuntimeError(f"not every sample was judged:\n{self.server.log}")
@@ -69,7 +69,7 @@ class Receiver:
             time.sleep(0.5)
         return cpu
 
-    def _send(self, protocol: Protocol, shares: list[list[Body]], scrapes: int) -> None:
+    def _send(self, protocol: Protocol, bodies: list[Body], scrapes: int, connections: int = CONNECTIONS) -> None:
         start, self._seconds = self._seconds, self._seconds + scrapes * STEP
 
         def send_share(share: list[Body]) -> None:
@@ -83,8 +83,8 @@ class Receiver:
                     connection.shutdown(socket.SHUT_WR)
                     connection.recv(1)  # the daemon closes when it has read everything
 
-        with ThreadPoolExecutor(len(shares)) as pool:
-            list(pool.map(send_share, shares))
+        with ThreadPoolExecutor(connections) as pool:
+            list(pool.map(send_share, [bodies[first::connections] for first in range(connections)]))
 
     def _post(self, protocol: Protocol, requests: Iterator[bytes]) -> None:
         with closing(http.client.HTTPConnection(self.server.address, timeout=300)) as connection:
@@ -105,12 +105,12 @@ def _beside_prometheus(
 ) -> tuple[Row, Receiver, Receiver]:
     """Remote write to two fresh servers. The daemon is left with room in time for so many other protocols."""
     scrapes, port = WARM_UP + TIMED + 2, free_port()
-    prometheus = Receiver(servers.prometheus(), scrapes)
+    prometheus = Receiver(servers.prometheus(), PEER_WARM_UP + TIMED + 2)
     server = servers.tidegauge({"inputs": {"graphite": {"listen": f"127.0.0.1:{port}"}}})
     daemon = Receiver(server, scrapes + others * (TIMED + 1), port)
     rates = []
-    for receiver in (daemon, prometheus):
-        receiver.rate(REMOTE_WRITE, load._replace(request_samples=REQUEST_SAMPLES), WARM_UP)
+    for receiver, warm_up in (daemon, WARM_UP), (prometheus, PEER_WARM_UP):
+        receiver.rate(REMOTE_WRITE, load._replace(request_samples=REQUEST_SAMPLES), warm_up)
         rates.append(receiver.rate(REMOTE_WRITE, load, TIMED))
     return Row(name, UNIT, rates[0], "Prometheus", rates[1], target), daemon, prometheus
 

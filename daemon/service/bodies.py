@@ -2,6 +2,7 @@
 
 import asyncio
 import zlib
+from contextlib import nullcontext
 
 from aiohttp import web
 
@@ -47,14 +48,14 @@ class Bodies:
         self._check_size(request.content_length or 0, "max_body_size")
         content, chunks, size = request.content, [], 0
         # Most bodies arrive with their headers, and a timer would be a tenth of such a request's cost.
-        deadline = None if content.is_eof() else self.limits.request_timeout / SECOND
+        timer = nullcontext() if content.is_eof() else asyncio.timeout(self.limits.request_timeout / SECOND)
         try:
-            async with asyncio.timeout(deadline):
-                while chunk := await content.readany():
+            async with timer:
+                while not content.at_eof():
+                    chunks.append(chunk := await content.readany())
                     size += len(chunk)
                     self._check_size(size, "max_body_size")
                     self.hold(request, len(chunk))
-                    chunks.append(chunk)
         except TimeoutError:
             limit = format_duration(self.limits.request_timeout)
             raise Refused(408, "timeout", f"the body took longer than limits.request_timeout, {limit}") from None

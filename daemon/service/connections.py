@@ -2,15 +2,16 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import cast
 
 from aiohttp import StreamReader, web
-from aiohttp.typedefs import Handler
 
 from tidegauge.config.limits import Limits
 from tidegauge.service.refusals import Overloaded
 from tidegauge.times import SECOND, format_duration
+
+Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 SURPLUS = 64  # connections past the limit, each good for one request, so that probes and scrapes still get through
 GRACE_SECONDS = 1.0  # at the limit, a connection that has done nothing for this long makes room
@@ -44,11 +45,10 @@ class Connections:
                 connection.drop("408 Request Timeout", "timeout", message)
 
     def check(self, request: web.Request) -> None:
-        if request.method not in ("GET", "HEAD") and (connection := _connection(request)) and connection.surplus:
+        if (connection := _connection(request)) and connection.surplus and request.method not in ("GET", "HEAD"):
             raise Overloaded("connections", self.too_many)
 
-    @web.middleware
-    async def watch(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def watch(self, handler: Handler, request: web.BaseRequest) -> web.StreamResponse:
         if not (connection := _connection(request)):
             return await handler(request)
         self.waiting.pop(connection, None)
@@ -117,5 +117,5 @@ class Connection(asyncio.Protocol):
         self._all.waiting.pop(self, None)
 
 
-def _connection(request: web.Request) -> Connection | None:
-    return cast(Connection, request.transport.get_protocol()) if request.transport else None
+def _connection(request: web.BaseRequest) -> Connection | None:
+    return cast(Connection, transport.get_protocol()) if (transport := request.transport) else None

@@ -6,6 +6,7 @@ import os
 import ssl
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -42,7 +43,7 @@ class HttpServer:
     def __init__(self, config: Config, failures: Failures, admit: Callable[[Level], None]) -> None:
         """`admit` raises `Refused` when requests of a level cannot be served now."""
         self.connections = Connections(config.limits, self._count_refusal)
-        self.app = web.Application(middlewares=[self.connections.watch])
+        self.app = web.Application()
         self.access = Access(config.server)
         self.bodies = Bodies(config.limits)
         self.refused: Counter[str] = Counter()
@@ -101,6 +102,7 @@ class HttpServer:
         await self._runner.setup()
         http = self._runner.server
         assert http
+        http.request_handler = partial(self.connections.watch, http.request_handler)  # cheaper than a middleware
         host, port = split_address(self._config.server.listen)
         if self._tls:
             # Each handshake takes the newest context, so a reload renews the certificate.

@@ -81,7 +81,7 @@ def scan_records(body: bytes, ends: NDArray[np.int64], config: Config) -> tuple[
     data, max_depth = as_bytes(body), config.limits.max_json_depth
     tokens = np.empty(0, np.int64)
 
-    def fill(rows: NDArray[Any]) -> int:
+    def fill(rows: "NDArray[Any]") -> int:  # unquoted, it would be worked out for each body
         nonlocal tokens
         tokens = np.zeros(len(rows), np.int64)
         return _scan(data, ends, _SEED, max_depth, rows, tokens)

@@ -166,6 +166,7 @@ def complete(table: Record) -> None:
     _close_before(table, table.open + 2, 1.0, True)
     table.ready, table.open = True, table.size
     known = -1
+    table.visits[0] = min(table.visits[0], 1)  # the sample that began the table counted as a visit of its own
     for node in range(table.size + 1):
         if node == table.size or table.visits[node] or table.nodes[node]:
             left = table.nodes[known if known >= 0 else node % table.size]

@@ -1,0 +1,223 @@
+"""The model, and its step for one sample."""
+
+import math
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, ClassVar, cast
+
+import numpy as np
+from numba import carray
+
+from tidegauge.compiler import Pointer, Record, inlined
+from tidegauge.forecasters import season_table as season
+from tidegauge.forecasters.base import Forecaster
+from tidegauge.forecasters.holt_winters import cycles, rates, wariness
+from tidegauge.forecasters.interval import ERRORS, count_error, fill_band
+from tidegauge.forecasters.season_table import Spot
+from tidegauge.model import record
+from tidegauge.prefetch import prefetch_next, prefetch_next_element, prefetch_next_up_to
+
+DAY_NODES, WEEK_NODES, OTHER_NODES = 288, 336, 128
+
+DAY_RATE, WEEK_RATE = 0.2, 0.3
+
+# When no rates are given:
+CLIP_SIGMAS = 3  # errors beyond this teach no more, and beyond `VARIANCE_REACH` times this widen the clip no more
+VARIANCE_REACH = 4
+WILDEST = 30  # times the level: the most of an untrusted value that a first cycle takes in
+
+
+@inlined
+def _carried(constants: Record, state: Record, moment: Record) -> float:
+    """The level, carried by the trend to this moment."""
+    phi = constants.phi
+    return state.level + state.trend * (moment.ahead if phi == 1 else phi * (1 - phi**moment.ahead) / (1 - phi))
+
+
+@inlined
+def _locate(state: Record, moment: Record) -> tuple[Spot, Spot, Spot]:
+    clock = moment.clock
+    return season.locate(state.day, clock), season.locate(state.week, clock), season.locate(state.other, moment.time)
+
+
+@inlined
+def _prefetch(state: Record, table: Record, spot: Spot) -> None:
+    """Series that began together are at the same spot."""
+    prefetch_next(state, table.sums)
+    if table.size:
+        prefetch_next_element(state, table.nodes, spot.node)
+        prefetch_next_element(state, table.visits, spot.node)
+
+
+@inlined
+def _predict(constants: Record, state: Record, moment: Record) -> float:
+    if not state.seen:
+        return math.nan
+    level = _carried(constants, state, moment)
+    unit = level if constants.multiplicative else 1.0
+    day, week, other = state.day, state.week, state.other
+    in_day, in_week, in_other = _locate(state, moment)
+    daily, weekly, third = season.read_at(day, in_day), season.read_at(week, in_week), season.read_at(other, in_other)
+    forecast = level + unit * (day.strength * daily + week.strength * weekly + other.strength * third)
+    moment.below = moment.above = 0.0
+    if constants.adaptive:
+        wariness.doubt(state, day, moment, in_day, daily, unit, forecast)
+        wariness.doubt(state, week, moment, in_week, weekly, unit, forecast)
+        wariness.doubt(state, other, moment, in_other, third, unit, forecast)
+    return forecast
+
+
+@inlined
+def _learn(constants: Record, state: Record, moment: Record, value: float) -> None:
+    if not state.seen:
+        state.level = state.origin = value
+        state.seen = 1
+        return
+    if abs(moment.step - state.step) > 0.3 * state.step or (moment.period != state.found and not constants.period):
+        cycles.plan_tables(constants, state, moment)
+
+    day, week, other = state.day, state.week, state.other
+    in_day, in_week, in_other = _locate(state, moment)
+    prefetch_next_up_to(state, state.day)
+    _prefetch(state, day, in_day)
+    _prefetch(state, week, in_week)
+    _prefetch(state, other, in_other)
+    level = _carried(constants, state, moment)
+    unit = (level or 1.0) if constants.multiplicative else 1.0
+    daily, weekly, third = season.read_at(day, in_day), season.read_at(week, in_week), season.read_at(other, in_other)
+    seasons = day.strength * daily + week.strength * weekly + other.strength * third
+    missed = value - level - unit * seasons
+    state.level = level
+    state.trend *= 1 if constants.phi == 1 else constants.phi**moment.ahead
+    if moment.trust:
+        state.untrusted = 0
+    else:
+        wariness.watch_incident(state, unit * seasons, value - level)
+        wildest = WILDEST * (abs(level) + math.sqrt(state.variance)) or math.inf
+        if abs(missed) > wildest:
+            missed = wariness.clip(missed, wildest)
+            value = level + unit * seasons + missed
+
+    # A first cycle learns the value without the other seasons. The week's drops the daily one when it is complete.
+    plain = (value - state.origin) / (state.origin if constants.multiplicative and state.origin else 1.0)
+    ending = (
+        cycles.fill(day, moment, in_day, plain - other.strength * third),
+        cycles.fill(week, moment, in_week, plain - other.strength * third),
+        cycles.fill(other, moment, in_other, plain - day.strength * daily - week.strength * weekly),
+    )
+    taken = constants.adaptive and (
+        wariness.overwrite(constants, state, day, moment, in_day, daily, missed / unit)
+        or wariness.overwrite(constants, state, other, moment, in_other, third, missed / unit)
+        or wariness.overwrite(constants, state, week, moment, in_week, weekly, missed / unit)
+    )
+    if moment.trust and not taken:
+        limit = CLIP_SIGMAS * math.sqrt(state.variance) if constants.adaptive and state.seen > 16 else math.inf
+        error = wariness.clip(missed, limit)
+        alpha, beta = rates.level_and_trend(constants, state, moment)
+        count_error(state, wariness.clip(missed, VARIANCE_REACH * limit) or missed, 1.0)
+        relative = 1 + seasons if constants.multiplicative and seasons > -0.999 else 1.0
+        state.level += alpha * error / relative
+        state.trend += beta * error / relative
+        state.ordinary = value
+        share, most = missed / unit, limit / abs(unit)
+        # The week cannot quite cancel a sharp edge of the day at weekends, and that must not wear the edge away.
+        if not (constants.adaptive and wariness.is_blurred(week, moment, in_week, share, most)):
+            _smooth(constants, state, day, moment, in_day, daily, share, most, alpha, constants.gamma)
+        _smooth(constants, state, week, moment, in_week, weekly, share, most, alpha, constants.weekly_gamma)
+        _smooth(constants, state, other, moment, in_other, third, share, most, alpha, constants.gamma)
+    if ending[0]:
+        cycles.join(constants, state, day, moment)
+    if ending[1]:
+        cycles.join(constants, state, week, moment)
+    if ending[2]:
+        cycles.join(constants, state, other, moment)
+
+
+@inlined
+def _smooth(
+    constants: Record,
+    state: Record,
+    table: Record,
+    moment: Record,
+    spot: Spot,
+    reading: float,
+    missed: float,
+    limit: float,
+    alpha: float,
+    gamma: float,
+) -> None:
+    if not table.ready:
+        return
+    swing = reading - table.mean
+    error = wariness.clip(missed - (1 - table.strength) * swing, limit)
+    season.teach(table, spot, moment.step, error, gamma, constants.adaptive, True)
+    if constants.adaptive:
+        wariness.weigh(constants, state, table, moment, swing, missed, limit)
+        table.mean += alpha * swing
+
+
+@inlined
+def _project(constants: Record, state: Record, moments: Pointer, bands: Pointer, count: int) -> None:
+    for i in range(count):
+        moment = carray(moments, count)[i]
+        days = np.floor((moment.ahead - 1) * moment.step / state.day.period) if state.day.ready else 0.0
+        growth = 1 + rates.level_rate(constants, moment.step) ** 2 * (moment.ahead - 1) + constants.gamma**2 * days
+        fill_band(carray(bands, count)[i], state, _predict(constants, state, moment), growth)
+
+
+@dataclass
+class HoltWinters(Forecaster):
+    """The Holt-Winters method.
+
+    With no `period` it follows the day and the week of the samples' times. A `period` is a `timedelta`, or a
+    number of samples when they come with no times. `alpha`, `beta`, `gamma` and `weekly_gamma` smooth the level, the
+    trend and the seasons, and each step keeps `phi` of the trend. `alpha` is 0.3 when a `period` is given; with
+    neither, the level and trend rates follow from the step.
+
+    >>> model = HoltWinters(period=4, alpha=0.3)
+    >>> for y in [10, 20, 30, 20] * 3:
+    ...     model.learn_one(y)
+    >>> model.forecast(5)
+    [10.0, 20.0, 30.0, 20.0, 10.0]
+    """
+
+    period: float | timedelta = 0.0
+    alpha: float | None = None
+    beta: float = 0.01
+    gamma: float = DAY_RATE
+    weekly_gamma: float = WEEK_RATE
+    phi: float = 1.0
+    multiplicative: bool = False
+    compact: bool = False
+    """Keep the tables in 32 bits, and at most 288 nodes of a given period."""
+
+    name: ClassVar = "holt_winters"
+    role: ClassVar = "steady"
+    predict, learn, shift, project = _predict, _learn, wariness.shift, _project
+
+    def __post_init__(self) -> None:
+        for rate in ("beta", "gamma", "weekly_gamma", "phi", *(() if self.alpha is None else ("alpha",))):
+            self.require_between(rate, 0, 1)
+        self.require_period(self.period, 0, 1e9)
+
+    @classmethod
+    def for_engine(cls, **parameters: Any) -> "HoltWinters":
+        return cls(**{"compact": True, **parameters})
+
+    def parameters(self) -> dict[str, float | int | bool]:
+        adaptive = self.alpha is None and (self.compact or not self.period)
+        return super().parameters() | {"alpha": 0.3 if self.alpha is None else float(self.alpha), "adaptive": adaptive}
+
+    def layout(self) -> np.dtype[Any]:
+        precision = "f4" if self.compact else "f8"
+        nodes = DAY_NODES if self.compact or cast(float, self.period) <= DAY_NODES else 16_384
+        numbers = "step", "found", "origin", "ordinary", "level", "trend"
+        incident = "mean_seasons", "mean_rise", "spread", "covariance", "rise_spread"
+        return record(
+            *ERRORS,
+            *((name, "f8") for name in (*numbers, *incident)),
+            ("untrusted", "i8"),
+            ("day", season.table_layout(nodes, precision)),
+            ("week", season.table_layout(WEEK_NODES, precision)),
+            ("other", season.table_layout(OTHER_NODES, precision)),
+        )

@@ -15,7 +15,7 @@ from tidegauge.detectors import base as detector
 from tidegauge.engine import alerting
 from tidegauge.engine.moments import set_moment
 from tidegauge.engine.records import FILL, RESTART, UNLEARNT
-from tidegauge.engine.verdict import blend, incident, limits, preferences, score, values, views
+from tidegauge.engine.verdict import blend, incident, preferences, score, spans, values, views
 from tidegauge.engine.verdict.state import CANDIDATES, JUMP, WORK
 from tidegauge.engine.vocabulary import Outcome, Reason
 from tidegauge.forecasters import base as forecaster
@@ -224,7 +224,7 @@ def _learn_verdict(state: Record, work: Record, moment: Record, result: Record, 
         state.resumed = state.seen
     values.learn(state.values, result.value, step, state.seen, moment.trust > 0)
     if not state.incident.routine:
-        limits.note_peaks(state, result.time, step)
+        spans.note_peaks(state, result.time, step)
         if moment.trust:
             views.learn_sizes(state, work, moment, result)
     if not state.incident.holding:

@@ -204,3 +204,40 @@ def test_a_flat_series_returns_from_an_adopted_level_without_a_page(seed):
     values = 100 + shop.noise()
     values[shop.fault : shop.fault + shop.rows(30 * HOUR)] += 50
     assert watch(values, shop.step).pages(shop.settled) == [shop.fault]
+
+
+@pytest.mark.parametrize("step", [5 * MINUTE, HOUR], ids=format_duration)
+def test_incidents_every_few_days_are_not_learnt_as_normal(step):
+    shop = Shop(step, days_after=20)
+    values, starts = shop.random.lognormal(3, 0.3, len(shop.days)), []
+    for day in 5.7, 7.1, 9.9, 11.3, 13.6, 16.4, 18.1, 20.8, 22.2, 25.5, 27.9, 31.3:
+        starts.append(start := int(day * shop.day))
+        values[start : start + shop.rows(3 * HOUR)] += shop.random.uniform(1000, 2000)
+    firing = watch(values, step).firing
+    assert all(firing[start : start + shop.rows(3 * HOUR)].any() for start in starts)
+
+
+def test_bursts_several_times_a_day_are_learnt_as_normal():
+    shop = Shop(5 * MINUTE, days_after=12)
+    values = 20 + shop.noise()
+    for start in shop.random.integers(8 * shop.day, len(values), 80):
+        values[start : start + 18] = 100
+    assert len(watch(values, shop.step).pages(20 * shop.day)) <= 4
+
+
+def test_a_spike_towards_the_old_level_is_no_return_to_it():
+    shop = Shop(5 * MINUTE)
+    values, spike = 100 + shop.noise(), shop.fault + 2 * shop.day
+    values[shop.fault :] -= 40
+    values[spike] += 120
+    seen = watch(values, shop.step)
+    assert seen.pages(shop.settled) == [shop.fault, spike]
+    assert not seen.firing[spike + 25 :].any()
+
+
+def test_a_return_from_two_adopted_steps_does_not_page():
+    shop = Shop(5 * MINUTE, days_after=6)
+    values, second = 100 + shop.noise(), shop.fault + shop.rows(30 * HOUR)
+    values[shop.fault : second + shop.rows(30 * HOUR)] += 50
+    values[second : second + shop.rows(30 * HOUR)] += 50
+    assert watch(values, shop.step).pages(shop.settled) == [shop.fault, second]

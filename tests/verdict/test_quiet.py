@@ -5,7 +5,7 @@ import pytest
 
 from tests.verdict.test_incidents import STEPS, every_step
 from tests.verdict.watching import Shop, watch
-from tidegauge.times import DAY, HOUR, MINUTE, SECOND, format_duration
+from tidegauge.times import DAY, HOUR, MINUTE, format_duration
 
 
 @every_step
@@ -29,25 +29,27 @@ def test_weekends_are_learnt_from_the_first_one(step):
     assert watch(values, step).pages(9 * shop.day) == []
 
 
-@pytest.mark.parametrize("step", [15 * SECOND, MINUTE, 5 * MINUTE], ids=format_duration)
-@pytest.mark.parametrize("period", [HOUR, 7 * HOUR, DAY, 7 * DAY], ids=format_duration)
-@pytest.mark.parametrize("since_day", [0, 4])
-def test_a_recurring_job_is_learnt_and_an_extra_run_is_not(step, period, since_day):
-    shop = Shop(step, days_after=12)
-    times = np.arange(len(shop.days)) * step
-    values = 20 + shop.noise() + 70 * (((times - 37 * MINUTE) % period < 10 * MINUTE) & (shop.days >= since_day))
-    extra = len(values) - shop.rows(16 * HOUR + 50 * MINUTE)
-    values[extra : extra + shop.rows(10 * MINUTE)] += 150
-    assert watch(values, step).pages(19 * shop.day if period > DAY else (since_day + 8) * shop.day) == [extra]
+@pytest.mark.parametrize("step", [MINUTE, 5 * MINUTE, HOUR], ids=format_duration)
+@pytest.mark.parametrize("counted", [False, True], ids=["gauge", "count"])
+def test_office_hours_on_weekdays_are_learnt_by_the_second_week(step, counted):
+    shop = Shop(step, days_after=19)
+    values = shop.random.poisson(50 * shop.office) if counted else 20 + 80 * shop.office + shop.noise()
+    assert watch(values, step).pages((10 if counted else 7) * shop.day) == []
 
 
-def test_a_nightly_job_that_starts_early_or_late_seldom_pages():
-    shop = Shop(5 * MINUTE)
-    values = 20 + shop.noise()
-    for night in range(19):
-        start = night * shop.day + 30 + shop.random.integers(-2, 3)
-        values[start : start + 3] += 70
-    assert len(watch(values, shop.step).pages(4 * shop.day)) <= 1
+@pytest.mark.parametrize("step", [MINUTE, 5 * MINUTE], ids=format_duration)
+def test_the_end_of_the_first_week_is_no_event(step):
+    shop = Shop(step)
+    assert (
+        watch(shop.wave - 4 * shop.days * (shop.days < 9) - 36 * (shop.days >= 9) + 100 + shop.noise(), step).pages()
+        == []
+    )
+
+
+def test_a_sparse_series_pages_for_its_first_blip_and_not_for_its_like():
+    values = np.zeros(4000)
+    values[300::170] = 1
+    assert len(watch(values, MINUTE).pages()) <= 3
 
 
 def test_the_year_is_found_in_daily_data():

@@ -51,6 +51,9 @@ class Shop:
         self.settled = self.fault - max(self.day, 30)
         self.days = np.arange(self.fault + max(days_after * self.day, 60)) * step / DAY
         self.wave = 100 - 60 * np.cos(2 * np.pi * self.days)
+        self.office = (
+            (self.days % 7 < 5) & (np.round(self.days % 1 * 24, 6) >= 9) & (np.round(self.days % 1 * 24, 6) < 17)
+        )
 
     def noise(self, sigma=2):
         return self.random.normal(0, sigma, len(self.days))

@@ -2,7 +2,7 @@
 
 from tidegauge.compiler import Record, inlined, subroutine
 from tidegauge.engine.alerting import CALM_SCORE, LATEST_ADOPTION, calm_time
-from tidegauge.engine.verdict import limits, routine, values
+from tidegauge.engine.verdict import limits, routine, spans, values, views
 from tidegauge.engine.verdict.state import (
     GAP,
     JUMP,
@@ -27,7 +27,8 @@ ABRUPT_FALL, ABRUPT_RISE = 1.3, 3.0  # in jump limits; rises are more often harm
 STEP_SEVERITY = 2.0  # the level score of such a step, for each jump limit
 LEAVING = 0.3  # the most of the step that the series may have been from its baseline before
 ESCALATION = 3.0  # a gap this many times the worst so far is a new incident, with its own time
-LONG_INCIDENT = 12 * HOUR
+SUBSIDED = 0.25  # of the worst gap: what is left is judged by its own severity
+LASTING_INCIDENT, LONG_INCIDENT = HOUR, 12 * HOUR
 RETURN_TIME = 3 * DAY
 
 
@@ -47,7 +48,7 @@ def _follow(state: Record, work: Record, moment: Record, row: Record, step: int)
         incident.far, incident.stuck_at, incident.onset = values.far_from_zero(state.values), 0, 0.0
         incident.before = work.gap - (row.value - row.expected)
     incident.samples += 1
-    _hold_a_step(state, work, row)
+    _hold_a_step(state, work, moment, row)
     if incident.streak > LASTING_SAMPLES and abs(work.gap) > ESCALATION * max(incident.high, -incident.low):
         incident.started_at = row.time
     away = work.level_score > CALM_SCORE
@@ -59,6 +60,7 @@ def _follow(state: Record, work: Record, moment: Record, row: Record, step: int)
     troubled = troubled and not incident.routine
 
     incident.streak = incident.streak + 1 if troubled else 0
+    state.lasted |= row.score > 1 and incident.streak * step > 0.99 * LASTING_INCIDENT
     incident.stuck = troubled and _is_stuck(state, work, row)
     if incident.stuck:
         incident.stuck_at = row.time
@@ -76,11 +78,10 @@ def _follow(state: Record, work: Record, moment: Record, row: Record, step: int)
     incident.holding = troubled and (away or incident.stuck)
 
     _watch(state, work, step)
-    if (
-        troubled
-        and incident.samples > LASTING_SAMPLES
-        and row.time - incident.started_at >= _patience(state, row.time, step)
-    ):
+    # The means lag, and may still be troubled when the series is already back.
+    back = abs(work.gap) < min(state.typical[2 * GAP + (work.gap < 0)], SUBSIDED * abs(incident.offset))
+    lasting = troubled and not back and incident.samples > LASTING_SAMPLES
+    if lasting and row.time - incident.started_at >= _patience(state, row.time, step):
         work.adopted = True
         if incident.streak < 4:  # it comes and goes, so it is the noise that has changed and not the level
             incident.offset = 0.0
@@ -89,9 +90,9 @@ def _follow(state: Record, work: Record, moment: Record, row: Record, step: int)
 
 
 @inlined
-def _hold_a_step(state: Record, work: Record, row: Record) -> None:
+def _hold_a_step(state: Record, work: Record, moment: Record, row: Record) -> None:
     """A series may wander far from its baseline in hours. If it gets there at once, it is away until it steps back."""
-    incident, moved = state.incident, work.gap - state.incident.before
+    incident, moved = state.incident, views.beyond(work.gap - state.incident.before, moment.below, moment.above)
     size = abs(moved) / max(work.spread * state.limits[2 * JUMP + (moved < 0)], work.resolution)
     # A step back to the baseline, or to the level before an adoption, is a recovery.
     leaves = abs(incident.before) < LEAVING * abs(moved) and moved * state.way_back <= 0 and work.youth < 0.5
@@ -140,7 +141,10 @@ def _patience(state: Record, time: int, step: int) -> float:
     incident = state.incident
     if incident.stuck_at and time - incident.stuck_at <= calm_time(step):  # a straggler does not end a collapse
         return max(WEEK - step, 0)
-    severity = max(incident.severity, incident.mean_severity)
+    # In a long incident it may be the baseline that has come to the series, as at night after a day with no peak.
+    brief = time - incident.started_at < LONG_INCIDENT
+    subsided = brief and abs(incident.offset) < SUBSIDED * max(incident.high, -incident.low)
+    severity = incident.severity if subsided else max(incident.severity, incident.mean_severity)
     hours = max(WANDERING_HOURS * severity**2, STEADY_HOURS * limits.steadiness(state) * max(severity, 1.0) ** 2)
     return min(hours * HOUR, (incident.started_at - state.born_at) / 2, LATEST_ADOPTION)
 
@@ -166,8 +170,8 @@ def adopt(state: Record, moment: Record, time: int, step: int, value: float, amo
     if incident.stuck:
         state.values.repeats = 1.0
     _end(state, moment, time, step)
-    limits.close_span(state, time, step)
-    state.way_back, state.adopted_at = -amount, time
+    spans.close(state, time, step)
+    state.way_back, state.adopted_at = state.way_back - amount, time
     move_level(state, amount)
     state.values.lowest = min(state.values.lowest, value)
 
@@ -177,7 +181,9 @@ def has_returned(state: Record, time: int) -> bool:
     """Whether the series is back where it was before its last adoption. A late recovery must not page."""
     if not state.way_back:
         return False
-    returned = abs(state.blend.offsets[1] - state.way_back) < abs(state.way_back) / 3
+    returned = True
+    for recent in range(3):  # for some samples, and not in passing during a spike
+        returned &= abs(state.blend.offsets[recent] - state.way_back) < 0.4 * abs(state.way_back)
     if returned or time - state.adopted_at > max(RETURN_TIME, 8 * state.step):
         state.way_back = 0.0
     return returned

@@ -1,7 +1,4 @@
-"""Each view's limits, from what this series has done before.
-
-History is kept as the peak of each span of a few hours. Peaks per span, unlike sigmas per sample, give the same rate
-of false alarms a day at any step, and assume nothing of the noise.
+"""Each view's limits, from the peaks of its past spans.
 
     limit = max(floor * usual peak, margin * fading record)
 
@@ -18,12 +15,15 @@ from tidegauge.compiler import Record, inlined, subroutine
 from tidegauge.detectors.lanes import WIDTH, greatest, highest, load, repeated, where
 from tidegauge.engine.verdict.state import (
     FIRST_DETECTOR,
+    GAP,
     JUMP,
     LONG_GAP,
+    MEAN_SAMPLES,
     MEAN_VALUE,
     NOISE,
     POINT_SIDES,
     RANKED_SPANS,
+    SHORT_GAP,
     VALUE,
     VIEWS,
 )
@@ -43,68 +43,32 @@ class Calibration(NamedTuple):
 _MEAN_GAP = Calibration(floor=4.0, margin=4.5)
 CALIBRATIONS = (
     Calibration(floor=2.6, margin=1.15, cap=1.9, tail=1.6),  # JUMP
-    Calibration(floor=4.0, margin=4.0, cap=7.0, tail=1.5, coarseness=0.2),  # GAP
-    Calibration(floor=2.0, margin=1.15, cap=2.75, tail=1.0, coarseness=0.3),  # VALUE
+    Calibration(floor=4.8, margin=4.8, cap=8.4, tail=1.5, coarseness=0.2),  # GAP
+    Calibration(floor=2.0, margin=1.05, cap=2.75, tail=1.0, coarseness=0.3),  # VALUE
     _MEAN_GAP,
     _MEAN_GAP,
     _MEAN_GAP,
     Calibration(floor=1.5, margin=1.2, first_week=1.5),  # MEAN_VALUE: a first Monday is a record
-    Calibration(floor=6.0, margin=1.5),  # NOISE
+    Calibration(floor=4.2, margin=1.05),  # NOISE
     *[Calibration(floor=5.0, margin=1.5)] * (VIEWS - FIRST_DETECTOR),
 )
 
-SPAN, SPAN_SAMPLES = 4 * HOUR, 24
-FIRST_SPANS, FIRST_SPAN_SAMPLES = 4, 8
-TYPICAL_SPANS = 20
-RECORD_FADE = 0.008  # a span: a record halves in about two weeks
-EARLY_FADE = 0.4  # over the count of spans: the errors of a model that was still learning say little
 RUNNER_UP_REACH = 10.0  # a record counts for at most this many times the second highest peak
 RARE_RANK, RARE_POWER = 4, 0.15  # the cap also leans a little towards the fourth highest peak
-NOVICE, NOVICE_CAP = 3.0, 2.0  # over the count of spans: few peaks say little of the next
+NOVICE, NOVICE_CAP = 3.0, 4.0  # over the count of spans: few peaks say little of the next
 MIRROR = 0.9  # a side that has been quiet by chance borrows the other's usual peak
 ECHO = 0.3  # where spikes are normal, so is the fall after one
 LEAST_WANDER = 0.24  # the usual peak of the long mean over the mean gap, for noise with no memory
 STEADY_DISCOUNT = 0.4  # off the long mean's margin: a series that has never wandered needs less evidence of a drift
-SPARSE_SHARE = 0.5  # a series that is mostly at rest has only its blips to go by
+# The cap is at least this share of the second highest peak. A series that is mostly at rest has only blips to go by.
+SPIKY_SHARE, SPARSE_SHARE = 0.15, 0.5
+SPIKY_REACH = 4.0  # but two huge incidents raise it no more than this many times
 
 # Least values, which normal noise would give: a range that was wide for a while leaves peaks that are too low.
 LEAST_JUMP = 2.2  # the usual peak, in mean jumps
 LEAST_MEAN_VALUE = 1.8  # the limit, in mean gaps
 LEAST_DETECTOR = 0.3  # the limit, in textbook thresholds
 PATTERN_SAMPLES = 300  # the detectors' scores settle once their windows are full
-
-
-@inlined
-def note_peaks(state: Record, time: int, step: int) -> None:
-    state.span_samples += 1
-    for view in range(VIEWS):
-        state.peaks[2 * view] = max(state.peaks[2 * view], state.views[view])
-        state.peaks[2 * view + 1] = max(state.peaks[2 * view + 1], -state.views[view])
-    # Spans start short, so that a young series soon has limits. An incident stays within one.
-    full = state.span_samples >= (FIRST_SPAN_SAMPLES if state.spans < FIRST_SPANS else SPAN_SAMPLES)
-    over = time - state.span_opened_at >= min((time - state.born_at) / 8, SPAN)
-    if full and over and not state.incident.samples:
-        close_span(state, time, step)
-
-
-@subroutine
-def close_span(state: Record, time: int, step: int) -> None:
-    for side in range(POINT_SIDES):
-        state.past_peaks[side, state.spans % RANKED_SPANS] = min(state.peaks[side], 1e38)
-    state.spans += 1
-    for side in range(2 * VIEWS):
-        kept = 1 - RECORD_FADE - (0.0 if side // 2 in (VALUE, MEAN_VALUE) else EARLY_FADE / (state.spans + 4))
-        peak, record = state.peaks[side], state.record[side] * kept
-        state.runner_up[side] = max(state.runner_up[side] * kept, min(peak, record))
-        state.record[side] = max(record, peak)
-        if state.spans > FIRST_SPANS:
-            peak = min(peak, max(state.limits[side], state.runner_up[side] / 4))
-        state.typical[side] += (peak - state.typical[side]) / min(state.spans, TYPICAL_SPANS)
-        state.peaks[side] = 0.0
-    for side in (2 * JUMP, 2 * JUMP + 1):
-        state.typical[side] = max(state.typical[side], LEAST_JUMP * state.jump_size)
-    state.span_opened_at, state.span_samples = time, 0
-    set_limits(state, step)
 
 
 @subroutine
@@ -119,7 +83,9 @@ def set_limits(state: Record, step: int) -> None:
             if view != VALUE:
                 limits[down] = max(limits[down], ECHO * limits[up])
         elif view < NOISE:
-            least = LEAST_MEAN_VALUE * state.gap_size if view == MEAN_VALUE else 0.0
+            # One sample inside the normal range must not carry a mean over its limit.
+            alone = max(limits[2 * GAP], limits[2 * GAP + 1]) / MEAN_SAMPLES[view - SHORT_GAP]
+            least = LEAST_MEAN_VALUE * state.gap_size if view == MEAN_VALUE else alone
             limits[up] = max(_limit(state, up, max(typical[up], MIRROR * typical[down])), least)
             limits[down] = max(_limit(state, down, max(typical[down], MIRROR * typical[up])), least)
         else:
@@ -155,6 +121,7 @@ def _capped_limit(state: Record, side: int, ranks: tuple[float, float, float], o
         return _limit(state, side, usual)
     cap = usual * calibration.cap * (quartile / median) ** calibration.tail * (rare / quartile) ** RARE_POWER
     cap *= (5 * MINUTE / min(step, HOUR)) ** calibration.coarseness
+    cap = max(cap, min(SPIKY_SHARE * state.runner_up[side], SPIKY_REACH * cap))
     if state.values.repeats > 0.5:
         cap = max(cap, SPARSE_SHARE * state.runner_up[side])
     return min(_limit(state, side, usual), (1 + NOVICE_CAP / state.spans) * max(cap, calibration.floor * usual))

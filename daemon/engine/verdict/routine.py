@@ -1,14 +1,19 @@
-"""Recurring events. What happened at this time in each of the last two days, weeks or seasons is no incident."""
+"""Recurring events. What keeps happening at this time of the day, the week or the season is no incident."""
 
-from tidegauge.compiler import Record, subroutine
+from tidegauge.compiler import Record, inlined, subroutine
 from tidegauge.engine.alerting import CALM_SCORE
 from tidegauge.engine.verdict.state import EPISODES, JUMP
+from tidegauge.forecasters.durations import DAY, HOUR, MINUTE, WEEK
 from tidegauge.times import SECOND
 
-DAY, WEEK = 86_400.0, 604_800.0
-SLACK_SECONDS = 1200.0
-ALIKE = 2.0  # how much the two events may differ in size
-ROUTINE_REACH = 1.5  # how much larger than the smaller of the two an event may be
+# An event is routine if it came at this time, and in a like size, in each of the last two cycles.
+SLACK = 20 * MINUTE
+ALIKE = 2.0  # how much the two may differ in size
+# It is also routine if most of the series' recent incidents came at about this time, in several cycles.
+LOOSE_SLACK, RECENT_CYCLES, SEVERAL, MOST = 1.5 * HOUR, 14, 3, 0.8
+# A short job may stay away on a day of the week on which it has stayed away lately.
+SHORT_JOB, RECENT_WEEKS = HOUR, 3
+ROUTINE_REACH = 1.5  # how much larger than the second largest of those before it an event may be
 
 
 @subroutine
@@ -24,11 +29,16 @@ def remember(state: Record, clock_offset: float) -> None:
 @subroutine
 def excuse(state: Record, work: Record, moment: Record, row: Record) -> bool:
     """If the sample is part of a recurring event, widen its range to hold the event and lower its score."""
-    reach = _reach(state, moment, work.down)
-    if abs(row.value - state.blend.level) < state.limits[2 * JUMP]:
-        reach = max(
-            reach, _reach(state, moment, not work.down)
-        )  # the baseline expects an event that came early or late
+    # At its usual level, the series merely lacks an event that the baseline expects: one that came early or late.
+    lacking = abs(row.value - state.blend.level) < state.limits[2 * JUMP]
+    reach = 0.0
+    for period in (DAY, WEEK, moment.period):
+        if period >= 4 * moment.step:
+            for down in (work.down, work.down != lacking):
+                reach = max(reach, _punctual(state, moment, period, down), _habitual(state, moment, period, down))
+    for weeks in range(1, RECENT_WEEKS + 1 if lacking and 2 * moment.step < SHORT_JOB else 0):
+        reach = max(reach, _peak_before(state, moment, WEEK, weeks, work.down, SHORT_JOB))
+    reach *= ROUTINE_REACH
     if reach <= abs(work.gap):
         return False
     row.score = min(row.score, CALM_SCORE * abs(work.gap) / reach)
@@ -40,24 +50,42 @@ def excuse(state: Record, work: Record, moment: Record, row: Record) -> bool:
 
 
 @subroutine
-def _reach(state: Record, moment: Record, down: bool) -> float:
-    reach = 0.0
-    for period in (DAY, WEEK, moment.period):
-        if period >= 4 * moment.step:
-            last = _peak_before(state, moment, period, 1, down)
-            earlier = _peak_before(state, moment, period, 2, down)
-            if max(last, earlier) < ALIKE * min(last, earlier):
-                reach = max(reach, min(last, earlier))
-    return ROUTINE_REACH * reach
+def _punctual(state: Record, moment: Record, period: float, down: bool) -> float:
+    last = _peak_before(state, moment, period, 1, down, 0.75 * period)
+    earlier = _peak_before(state, moment, period, 2, down, 0.75 * period)
+    return min(last, earlier) if max(last, earlier) < ALIKE * min(last, earlier) else 0.0
 
 
 @subroutine
-def _peak_before(state: Record, moment: Record, period: float, cycles: int, down: bool) -> float:
-    # Jobs start a little early or late: by up to 20 minutes.
-    slack = max(min(period / 32, SLACK_SECONDS), moment.step if period > 30 * moment.step else 0.0)
+def _habitual(state: Record, moment: Record, period: float, down: bool) -> float:
+    slack = _slack(min(period / 16, LOOSE_SLACK), period, moment.step)
+    recent = timely = cycles_seen = last_cycle = 0
+    largest = second = 0.0
+    for episode in range(max(state.episode_count - EPISODES, 0), state.episode_count):
+        slot = episode % EPISODES
+        first, last = state.episode_times[slot, 0] - slack, state.episode_times[slot, 1] + slack
+        cycle, phase = divmod(moment.clock - first, period)
+        if 1 <= cycle <= RECENT_CYCLES:
+            recent += 1
+            if phase <= last - first < period / 4:
+                timely, cycles_seen, last_cycle = timely + 1, cycles_seen + (cycle != last_cycle), int(cycle)
+                peak = state.episode_peaks[slot, int(down)]
+                largest, second = max(largest, peak), max(second, min(largest, peak))
+    return second if cycles_seen >= SEVERAL and timely >= MOST * recent else 0.0
+
+
+@subroutine
+def _peak_before(state: Record, moment: Record, period: float, cycles: int, down: bool, longest: float) -> float:
+    slack = _slack(min(period / 32, SLACK), period, moment.step)
     clock, peak = moment.clock - cycles * period, 0.0
     for slot in range(min(state.episode_count, EPISODES)):
         first, last = state.episode_times[slot, 0], state.episode_times[slot, 1]
-        if first - slack <= clock <= last + slack and last - first < 0.75 * period:
+        if first - slack <= clock <= last + slack and last - first < longest:
             peak = max(peak, state.episode_peaks[slot, int(down)])
     return peak
+
+
+@inlined
+def _slack(seconds: float, period: float, step: float) -> float:
+    """A whole step, unless that is much of the cycle."""
+    return max(seconds, step if period > 30 * step else 0.0)

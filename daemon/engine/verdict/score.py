@@ -89,7 +89,7 @@ def _normal_range(state: Record, work: Record, moment: Record, expected: float) 
     """The narrowest of the ranges that the gap, the value and the jump allow."""
     limits, seen, spread = state.limits, state.values, work.spread
     above = work.baseline + moment.above + spread * limits[2 * GAP] - expected
-    below = expected - work.baseline + moment.below + spread * limits[2 * GAP + 1]
+    below = expected - work.baseline + moment.below + 1 / (1 / (spread * limits[2 * GAP + 1]) + 1 / work.room)
     if not state.incident.holding:
         above = min(above, seen.mean + limits[2 * VALUE] - expected + max(state.way_back, 0.0))
         below = min(below, expected - seen.mean + limits[2 * VALUE + 1] - min(state.way_back, 0.0))

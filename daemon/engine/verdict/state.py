@@ -14,6 +14,7 @@ GAP = 1  # the value less the slow, seasonal baseline
 VALUE = 2  # the value less its long-run mean
 SHORT_GAP, MEDIUM_GAP, LONG_GAP = 3, 4, 5  # means of the gap
 MEAN_VALUE = 6
+MEAN_SAMPLES = 4, 16, 64, 8  # of those four
 NOISE = 7  # the mean size of recent jumps, less the usual size
 FIRST_DETECTOR = 8  # a detector's score less its usual score
 VIEWS = FIRST_DETECTOR + len(DETECTORS)
@@ -67,6 +68,7 @@ VERDICT = record(
     ("gap_size", "f8"),
     ("span_opened_at", "i8"),
     ("span_samples", "i4"),
+    ("span_changes", "i4"),
     ("spans", "i4"),
     ("values", VALUES),
     ("blend", BLEND),
@@ -80,6 +82,9 @@ VERDICT = record(
     ("record", "f8", 2 * VIEWS),
     ("runner_up", "f8", 2 * VIEWS),
     ("past_peaks", "f4", (POINT_SIDES, RANKED_SPANS)),
+    ("lasted", "?"),  # the open span has had a lasting incident
+    ("busy_at", "i8"),
+    ("allowance_used_until", "i8"),
     ("first_changes", "f4", 3),  # the largest between samples of the warm-up
     ("episode_count", "i8"),
     ("episode_times", "f8", (EPISODES, 2)),
@@ -96,6 +101,7 @@ WORK = record(
     ("gap", "f8"),
     ("hour", "i8"),
     ("spread", "f8"),  # how noisy this hour of the day is
+    ("room", "f8"),  # to fall
     ("youth", "f8"),  # 1 during the first day, fading to 0
     ("resolution", "f8"),
     ("slack_above", "f8"),  # how far from the expected value other forecasts are as plausible

@@ -12,6 +12,7 @@ from tidegauge.engine.verdict.state import (
     GAP,
     JUMP,
     LONG_GAP,
+    MEAN_SAMPLES,
     MEAN_VALUE,
     MEDIUM_GAP,
     NOISE,
@@ -22,14 +23,16 @@ from tidegauge.engine.verdict.state import (
 from tidegauge.prefetch import prefetch_next_element
 from tidegauge.times import DAY, SECOND
 
-SHORT_SAMPLES, MEDIUM_SAMPLES, LONG_SAMPLES = 4, 16, 64
-VALUE_SAMPLES, NOISE_SAMPLES = 8, 12
+SHORT_SAMPLES, MEDIUM_SAMPLES, LONG_SAMPLES, VALUE_SAMPLES = MEAN_SAMPLES
+NOISE_SAMPLES = 12
 SIZE_DAYS = 2
 HOURLY_RATE = 0.15  # a day
 HOURLY_SHARE, LEAST_SPREAD = 0.5, 0.9  # an hour's own noise is known only roughly, so it counts in part
 YOUTH_FADE = 0.5  # a day
+FALL_ROOM = 1.8  # baselines
 AWAY = 8.0  # mean gaps from the baseline, from where coming back is no jump
 TOWARD = 0.25  # from nearer, this share of the way back is none
+FORESEEN = 3.0  # usual peaks of the jump: a larger move of the baseline is no surprise, even if `expected` lags it
 _LARGEST_FEATURE = 1e6
 
 
@@ -43,8 +46,10 @@ def measure(state: Record, work: Record, moment: Record, row: Record) -> None:
     work.resolution = values.resolution(state.values, work.baseline)
     work.gap, deviation = row.value - work.baseline, row.value - row.expected
     _add_leeway(state, work, moment, row)
-    gap = _beyond(work.gap, moment.below, moment.above) / work.spread
-    jump = _beyond(deviation, work.slack_below, work.slack_above) / work.spread
+    work.room = _room_to_fall(state, work, row.value)
+    gap = beyond(work.gap, moment.below, moment.above)
+    gap /= work.spread * (1 + min(gap, 0.0) / work.room)
+    jump = beyond(deviation, work.slack_below, work.slack_above) / work.spread
 
     _average_gap(state, gap)
     views[JUMP], views[GAP] = 0.0 if holding or work.stale else jump, gap
@@ -67,6 +72,7 @@ def measure(state: Record, work: Record, moment: Record, row: Record) -> None:
 @inlined
 def _add_leeway(state: Record, work: Record, moment: Record, row: Record) -> None:
     """Widen the baseline and the expected value to the other forecasts that are just as plausible."""
+    at_edge = min(moment.below, moment.above) > state.typical[2 * JUMP]
     # Until it has seen a few days the baseline is a guess, so its recent error is as plausible as it is.
     days = (row.time - state.settled_at) / max(DAY, 24 * moment.step * SECOND)
     work.youth = 1.0 if days < 1 else YOUTH_FADE ** (days - 1) if days < 8 else 0.0
@@ -80,13 +86,25 @@ def _add_leeway(state: Record, work: Record, moment: Record, row: Record) -> Non
             moment.above, moment.below = max(moment.above, work.gap), max(moment.below, -work.gap)
 
     home = work.baseline - row.expected
-    if not state.incident.samples and abs(state.blend.offsets[0]) <= AWAY * state.gap_size:
+    if not (state.incident.samples or at_edge) and abs(state.blend.offsets[0]) <= AWAY * state.gap_size:
         home = TOWARD * (home + state.blend.offsets[2])
-    work.slack_above, work.slack_below = moment.above + max(home, 0.0), moment.below + max(-home, 0.0)
+    foreseen = work.baseline + state.blend.offsets[0] - row.expected
+    if abs(foreseen) < FORESEEN * state.typical[2 * JUMP + (foreseen < 0)]:
+        foreseen = 0.0
+    work.slack_above = moment.above + max(home, foreseen, 0.0)
+    work.slack_below = moment.below + max(-home, -foreseen, 0.0)
 
 
 @inlined
-def _beyond(error: float, below: float, above: float) -> float:
+def _room_to_fall(state: Record, work: Record, value: float) -> float:
+    """A fall counts for more as it nears this. However far a series wanders, it has only so far to go to zero."""
+    if state.values.negative or value < 0 or not state.spans:
+        return math.inf
+    return FALL_ROOM * (max(work.baseline, 0.0) + max(state.typical[2 * GAP + 1], work.resolution))
+
+
+@inlined
+def beyond(error: float, below: float, above: float) -> float:
     return error - min(max(error, -below), above)
 
 

@@ -74,7 +74,7 @@ class Forecaster(Model):
         """Take in a value at a time in Unix seconds, as a datetime or as ISO text. NaN, None or NA skips a step."""
         stream = self._stream
         seconds = math.nan if time is None else as_seconds(time)
-        if not stream.learn_one(stream.cursor, y if type(y) is float else as_value(y), seconds):
+        if not stream.learn_one(stream.address, y if type(y) is float else as_value(y), seconds):
             raise stream.refusal(seconds)
 
     def learn_many(self, values: ArrayLike, times: ArrayLike | None = None) -> NDArray[np.float64]:
@@ -85,7 +85,7 @@ class Forecaster(Model):
     def forecast(self, horizon: int) -> list[float]:
         """The expected value at each of the next `horizon` steps."""
         stream = self._stream
-        return stream.forecast(stream.cursor, _checked(horizon))
+        return stream.forecast(stream.address, _checked(horizon))
 
     def forecast_interval(self, horizon: int) -> list[tuple[float, float]]:
         """The lower and upper bound of a 95% prediction interval at each of the next `horizon` steps."""

@@ -11,10 +11,13 @@ from numpy.typing import NDArray
 from tidegauge.compiler import Record, inlined, kernel
 from tidegauge.forecasters.base import BAND, MOMENT, Forecaster, learn, predict, project
 from tidegauge.model import LINK, record
+from tidegauge.primitive import primitive
 
 _CURSOR = record(
     ("link", LINK),
     ("moment", MOMENT),  # of the newest sample, learnt or missing
+    ("next", MOMENT),  # room for a forecast of one step, which allocating would cost more than making
+    ("band", BAND),
     ("samples", "i8"),
     ("skipped", "f8"),  # steps from the last sample learnt to the newest
     ("gap", "f8"),  # seconds between the last two samples
@@ -65,11 +68,22 @@ def _take(cursor: Record, value: float) -> None:
         cursor.skipped = cursor.moment.ahead
 
 
+@primitive(lambda address: numba.from_dtype(_CURSOR))
+def _cursor_at(context: Any, builder: Any, kinds: Any, address: Any) -> Any:
+    """Handing a kernel an array costs more than a sample does, so single calls give the cursor's address."""
+    return builder.inttoptr(address, context.get_value_type(numba.from_dtype(_CURSOR)))
+
+
+@primitive(numba.types.CPointer)
+def _pointer_to(context: Any, builder: Any, kinds: Any, member: Any) -> Any:
+    return builder.bitcast(member, context.get_value_type(numba.types.CPointer(kinds[0])))
+
+
 @kernel
-def _learn_one(cursors: NDArray[Any], value: float, time: float) -> bool:
-    if not _advance(cursors[0], time):
+def _learn_one(address: int, value: float, time: float) -> bool:
+    if not _advance(_cursor_at(address), time):
         return False
-    _take(cursors[0], value)
+    _take(_cursor_at(address), value)
     return True
 
 
@@ -84,26 +98,34 @@ def _learn_many(cursors: NDArray[Any], values: NDArray[Any], times: NDArray[Any]
     return len(values)
 
 
-@kernel
-def _bands(cursors: NDArray[Any], horizon: int) -> NDArray[Any]:
-    cursor = cursors[0]
-    moments, bands = np.empty(horizon, MOMENT), np.empty(horizon, BAND)
-    for i in range(horizon):
+@inlined
+def _project(cursor: Record, moments: NDArray[Any], bands: NDArray[Any]) -> None:
+    for i in range(len(moments)):
         moments[i] = cursor.moment
         moments[i].time = moments[i].clock = cursor.moment.time + (i + 1) * cursor.moment.step
         moments[i].ahead = cursor.skipped + i + 1
     project(cursor.link, 0, moments, bands)
+
+
+@kernel
+def _bands(address: int, horizon: int) -> NDArray[Any]:
+    bands = np.empty(horizon, BAND)
+    _project(_cursor_at(address), np.empty(horizon, MOMENT), bands)
     return bands
 
 
 @kernel
-def _forecast(cursors: NDArray[Any], horizon: int) -> list[float]:
-    return [band.expected for band in _bands(cursors, horizon)]
+def _forecast(address: int, horizon: int) -> list[float]:
+    if horizon != 1:
+        return [band.expected for band in _bands(address, horizon)]
+    cursor = _cursor_at(address)
+    _project(cursor, numba.carray(_pointer_to(cursor.next), 1), numba.carray(_pointer_to(cursor.band), 1))
+    return [cursor.band.expected]
 
 
 def _bound(function: Any, *arguments: Any) -> Callable[..., Any]:
     """The compiled function itself. Choosing it by argument types on each call costs more than a sample does."""
-    return function.compile((numba.from_dtype(_CURSOR)[::1], *arguments))
+    return function.compile((numba.int64, *arguments))
 
 
 class Stream:
@@ -114,6 +136,7 @@ class Stream:
         self.cursor["link"] = model.link(self.states)
         self.cursor["needs_times"], self.cursor["refuses_times"] = model.needs_times, bool(model.counted_period)
         self._name, self._counted_period = model.name, model.counted_period
+        self.address = self.cursor.ctypes.data
         self.learn_one = _bound(_learn_one, numba.float64, numba.float64)
         self.forecast = _bound(_forecast, numba.int64)
 
@@ -125,7 +148,7 @@ class Stream:
         return expected
 
     def bands(self, horizon: int) -> NDArray[Any]:
-        return _bands(self.cursor, horizon)
+        return _bands(self.address, horizon)
 
     def refusal(self, time: float) -> ValueError:
         if math.isnan(time):

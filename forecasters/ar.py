@@ -106,18 +106,26 @@ def _solve(work: NDArray[Any], order: int, ridge: float) -> bool:
 
 
 @inlined
+def _shrink(weights: NDArray[Any], factor: float, result: NDArray[Any]) -> None:
+    """The weights whose roots are `factor` times as large."""
+    scale = factor
+    for j in range(len(weights)):
+        result[j], scale = weights[j] * scale, scale * factor
+
+
+@inlined
 def _is_stable(weights: NDArray[Any], reduced: NDArray[Any]) -> bool:
     """The Schur-Cohn test: no root lies beyond the largest allowed."""
-    for j in range(len(weights)):
-        reduced[j] = weights[j] / _LARGEST_ROOT ** (j + 1)
+    _shrink(weights, 1 / _LARGEST_ROOT, reduced)
     for k in range(len(weights) - 1, -1, -1):
         reflection = reduced[k]
         if not abs(reflection) < 1:
             return False
+        gain = 1 / (1 - reflection**2)
         for j in range((k + 1) // 2):
             near, far = reduced[j], reduced[k - 1 - j]
-            reduced[j] = (near + reflection * far) / (1 - reflection**2)
-            reduced[k - 1 - j] = (far + reflection * near) / (1 - reflection**2)
+            reduced[j] = (near + reflection * far) * gain
+            reduced[k - 1 - j] = (far + reflection * near) * gain
     return True
 
 
@@ -130,8 +138,7 @@ def _path(state: Record, steps: int) -> NDArray[Any]:
     for j in range(order):
         weights[j], values[order - 1 - j] = state.weights[j], state.lags[j]
     while not _is_stable(weights, growth):
-        for j in range(order):
-            weights[j] *= 0.995 ** (j + 1)
+        _shrink(weights, 0.995, weights)
     # Shrinking the weights must not move the first step.
     intercept = _next_value(state)
     for j in range(order):

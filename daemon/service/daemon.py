@@ -64,6 +64,9 @@ class Daemon(Door, Shard):
         return admitted.problems, admitted.refused
 
     async def _adopt(self, config: Config) -> None:
+        steps = self.journal.engine.anticipate(config)
+        while await self.worker.call(lambda: next(steps, False)):
+            pass  # ingest goes on between the steps
         await self.worker.call(lambda: self._reconfigure(config))
 
     async def _recover(self) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from tidegauge.config import Config
 from tidegauge.config.plugins import STORED
+from tidegauge.engine.sharing import shared
 from tidegauge.engine.stream import (
     Accept,
     Batch,
@@ -89,8 +90,8 @@ def encode_series(series: Iterable[Series]) -> bytes:
 
 
 def decode_series(line: bytes | bytearray) -> list[Series]:
-    shared = sys.intern
+    intern: Any = sys.intern
     return [
-        Series(shared(name), tuple([(shared(key), shared(value)) for key, value in labels]), shared(source), kind)
+        Series(intern(name), shared(tuple(map(tuple, labels))), intern(source), intern(kind))
         for name, labels, source, kind in json.loads(line)
     ]

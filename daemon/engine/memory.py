@@ -20,9 +20,9 @@ def _mapped(size: int) -> mmap.mmap:
 
 
 def _use_large_pages(pages: mmap.mmap, size: int) -> None:
-    """They save most of the address look-ups. A last one that would be mostly empty is left out."""
+    """They save most of the address look-ups. A last one that would be partly empty is left out."""
     with suppress(AttributeError, OSError):
-        pages.madvise(mmap.MADV_HUGEPAGE, 0, round(size / LARGE_PAGE) * LARGE_PAGE)
+        pages.madvise(mmap.MADV_HUGEPAGE, 0, size - size % LARGE_PAGE)
 
 
 def zeros(rows: int, dtype: np.dtype[Any]) -> NDArray[Any]:

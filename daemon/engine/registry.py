@@ -17,6 +17,7 @@ from tidegauge.engine.memory import as_bytes, grown
 from tidegauge.engine.placement import Placement
 from tidegauge.engine.quiet_sources import Source
 from tidegauge.engine.rulebook import Route, Rulebook
+from tidegauge.engine.sharing import shared
 from tidegauge.engine.stream import Maintain
 from tidegauge.engine.table import Table
 from tidegauge.engine.vocabulary import Refusal
@@ -178,7 +179,7 @@ class Registry(Placement):
             return -Refusal.SERIES_LIMIT
         if not self.free:
             self._grow()
-        new = heapq.heappop(self.free)
+        new, series = heapq.heappop(self.free), Series(series.name, shared(series.labels), series.source, series.kind)
         names, ids = (self.series, self.id_of) if modelled else (self.members, self.member_id_of)
         names[new], ids[series], self.unsettled[new] = series, new, route
         self.preparation["role"][new], self.preparation["origin"][new] = role, origin

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from tidegauge.compiler import Record, inlined, subroutine
 from tidegauge.forecasters.durations import DAY, HOUR, MINUTE, MONTH, WEEK, YEAR
+from tidegauge.prefetch import prefetch_next_element
 
 SAMPLES, MINUTES, MAIN, DAYS = range(4)
 TIERS = 4
@@ -49,7 +50,7 @@ HISTORY = (
     ("incident_until", "f8"),
     ("origin", "f8"),  # subtracted from the stored means, so that 32 bits are enough
 )
-RINGS = (("means", "f4", (sum(LENGTHS),)), ("marks", "u1", (LENGTHS[MAIN],)))
+RINGS = (("means", "f4", (sum(LENGTHS),)), ("marks", "u1", (LENGTHS[MAIN] // 4,)))  # two bits a mark
 
 _SAME_STEP = 0.25
 _ROUGHNESS_MEMORY = 1000
@@ -108,15 +109,34 @@ def mark_at(state: Record, index: int) -> int:
     """The mark on this element of `read(state, MAIN)`."""
     if index == held(state, MAIN):
         return state.mark
-    return state.marks[(state.closed[MAIN] - held(state, MAIN) + index) % LENGTHS[MAIN]]
+    at = (state.closed[MAIN] - held(state, MAIN) + index) % LENGTHS[MAIN]
+    return state.marks[at >> 2] >> 2 * (at & 3) & 3
+
+
+@inlined
+def set_mark(state: Record, bucket: int, mark: int) -> None:
+    """Of a closed MAIN bucket, counted from the first that there ever was."""
+    at = bucket % LENGTHS[MAIN]
+    state.marks[at >> 2] = state.marks[at >> 2] & ~(3 << 2 * (at & 3)) | mark << 2 * (at & 3)
+
+
+@inlined
+def all_marks(state: Record) -> int:
+    """The marks that any bucket has, as bits."""
+    marks = np.int64(state.mark)
+    for four in state.marks:
+        marks |= four
+    return (marks | marks >> 2 | marks >> 4 | marks >> 6) & 3  # type: ignore[return-value]
 
 
 @inlined
 def _append(state: Record, tier: int, mean: float) -> None:
     at = np.uint32(state.closed[tier]) % np.uint32(LENGTHS[tier])
     state.means[STARTS[tier] + at] = mean if not abs(mean) > _LARGEST else math.copysign(_LARGEST, mean)
+    prefetch_next_element(state, state.means, STARTS[tier] + at)
     if tier == MAIN:
-        state.marks[at], state.mark = state.mark, 0
+        set_mark(state, state.closed[MAIN], state.mark)
+        state.mark = 0
     state.closed[tier] += 1
 
 

@@ -3,11 +3,19 @@
 import math
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from tidegauge.compiler import Record, inlined, subroutine
-from tidegauge.forecasters.outlook.history import INCIDENT, LENGTHS, MAIN, ONSET, held, is_same_incident, mark_at
+from tidegauge.forecasters.outlook.history import (
+    INCIDENT,
+    MAIN,
+    ONSET,
+    all_marks,
+    held,
+    is_same_incident,
+    mark_at,
+    set_mark,
+)
 from tidegauge.forecasters.outlook.seasons import calendar_season, whole_buckets
 
 _GROWING = 1.4  # a steady drift is twice as far out at its end as at its middle, and a step is no further
@@ -86,9 +94,7 @@ def clean_up(state: Record, values: NDArray[Any]) -> tuple[float, int]:
 
     Returns the latest of those steps and its age in buckets.
     """
-    marks = np.uint8(state.mark)
-    for mark in state.marks:
-        marks |= mark
+    marks = all_marks(state)
     season = calendar_season(state.widths[MAIN]) or whole_buckets(state.period, state.widths[MAIN])
     end = len(values) if marks else 0
     while end > 1:
@@ -124,5 +130,5 @@ def adopt_incident(state: Record) -> None:
     began = state.last_clock - (state.last_time - state.incident_since)
     age = math.ceil((state.ends[MAIN] - began) / width) - 1
     for back in range(1, min(age, held(state, MAIN)) + 1):
-        state.marks[(state.closed[MAIN] - back) % LENGTHS[MAIN]] = ONSET if back == age else 0
+        set_mark(state, state.closed[MAIN] - back, ONSET if back == age else 0)
     state.mark, state.in_incident, state.incident_until = 0 if age else ONSET, False, 0.0

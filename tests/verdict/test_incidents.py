@@ -241,3 +241,24 @@ def test_a_return_from_two_adopted_steps_does_not_page():
     values[shop.fault : second + shop.rows(30 * HOUR)] += 50
     values[second : second + shop.rows(30 * HOUR)] += 50
     assert watch(values, shop.step).pages(shop.settled) == [shop.fault, second]
+
+
+@pytest.mark.parametrize("share", [0.5, 2])
+def test_a_step_that_a_five_minute_rate_spreads_out_holds_to_its_end(share):
+    shop = Shop(15 * SECOND)
+    values, end = traffic(shop), shop.fault + shop.rows(2 * HOUR)
+    values[shop.fault : end] *= share
+    seen = watch(lfilter(np.full(20, 1 / 20), 1, values)[20:], shop.step)
+    assert seen.firing[shop.fault : end - 20].all()
+    assert not [page for page in seen.pages(end - 20) if page < end + 120]
+
+
+@pytest.mark.parametrize("step", [15 * SECOND, MINUTE], ids=format_duration)
+def test_a_leak_in_a_wandering_series_is_not_adopted_while_it_grows(step):
+    shop = Shop(step)
+    kept, rows = 1 - step / (30 * MINUTE), shop.rows(6 * HOUR)
+    values = 2000 + lfilter([np.sqrt(1 - kept**2)], [1, -kept], shop.noise(40))
+    values[shop.fault : shop.fault + rows] += np.linspace(0, 2000, rows)
+    seen = watch(values, step)
+    (page,) = [page for page in seen.pages(shop.fault) if page < shop.fault + rows + 60]
+    assert seen.firing[page : shop.fault + rows].all()

@@ -15,7 +15,7 @@ from tidegauge.engine.verdict.state import (
     VIEWS,
 )
 from tidegauge.engine.vocabulary import Reason
-from tidegauge.times import DAY, HOUR, SECOND, WEEK
+from tidegauge.times import DAY, HOUR, MINUTE, SECOND, WEEK
 
 LASTING_SAMPLES = 7
 # Hours until an incident with a level score of 1 is adopted. They grow with the square of that score.
@@ -27,6 +27,8 @@ ABRUPT_FALL, ABRUPT_RISE = 1.3, 3.0  # in jump limits; rises are more often harm
 STEP_SEVERITY = 2.0  # the level score of such a step, for each jump limit
 LEAVING = 0.3  # the most of the step that the series may have been from its baseline before
 ESCALATION = 3.0  # a gap this many times the worst so far is a new incident, with its own time
+RAMP, RAMP_PEAKS = 5 * MINUTE, 2.0  # at steps under a minute a rate's window turns a step into a ramp; its least size
+WORSE, STEADY_TIME = 1.1, 30 * MINUTE  # an incident is not adopted while its gap keeps growing by this much
 SUBSIDED = 0.25  # of the worst gap: what is left is judged by its own severity
 LASTING_INCIDENT, LONG_INCIDENT = HOUR, 12 * HOUR
 RETURN_TIME = 3 * DAY
@@ -44,11 +46,11 @@ def _follow(state: Record, work: Record, moment: Record, row: Record, step: int)
     incident = state.incident
     if not incident.samples:
         incident.started_at, incident.high, incident.low = row.time, 0.0, 0.0
-        incident.offset = incident.wobble = incident.severity = incident.mean_severity = 0.0
+        incident.offset = incident.worst = incident.wobble = incident.severity = incident.mean_severity = 0.0
         incident.far, incident.stuck_at, incident.onset = values.far_from_zero(state.values), 0, 0.0
         incident.before = work.gap - (row.value - row.expected)
     incident.samples += 1
-    _hold_a_step(state, work, moment, row)
+    _hold_a_step(state, work, moment, row, step)
     if incident.streak > LASTING_SAMPLES and abs(work.gap) > ESCALATION * max(incident.high, -incident.low):
         incident.started_at = row.time
     away = work.level_score > CALM_SCORE
@@ -77,7 +79,7 @@ def _follow(state: Record, work: Record, moment: Record, row: Record, step: int)
         row.reason = Reason.LEVEL_SHIFT.value
     incident.holding = troubled and (away or incident.stuck)
 
-    _watch(state, work, step)
+    _watch(state, work, row.time, step)
     # The means lag, and may still be troubled when the series is already back.
     back = abs(work.gap) < min(state.typical[2 * GAP + (work.gap < 0)], SUBSIDED * abs(incident.offset))
     lasting = troubled and not back and incident.samples > LASTING_SAMPLES
@@ -90,18 +92,16 @@ def _follow(state: Record, work: Record, moment: Record, row: Record, step: int)
 
 
 @inlined
-def _hold_a_step(state: Record, work: Record, moment: Record, row: Record) -> None:
+def _hold_a_step(state: Record, work: Record, moment: Record, row: Record, step: int) -> None:
     """A series may wander far from its baseline in hours. If it gets there at once, it is away until it steps back."""
     incident, moved = state.incident, views.beyond(work.gap - state.incident.before, moment.below, moment.above)
     size = abs(moved) / max(work.spread * state.limits[2 * JUMP + (moved < 0)], work.resolution)
     # A step back to the baseline, or to the level before an adoption, is a recovery.
     leaves = abs(incident.before) < LEAVING * abs(moved) and moved * state.way_back <= 0 and work.youth < 0.5
-    if (
-        incident.samples <= 2
-        and leaves
-        and size > (ABRUPT_FALL if moved < 0 else ABRUPT_RISE)
-        and abs(moved) > abs(incident.onset)
-    ):
+    ramping = step < 0.9 * MINUTE and row.time - incident.started_at <= RAMP
+    beyond_wander = abs(moved) > RAMP_PEAKS * work.spread * state.typical[2 * GAP + (moved < 0)]
+    sudden = incident.samples <= 2 or (ramping and beyond_wander)
+    if sudden and leaves and size > (ABRUPT_FALL if moved < 0 else ABRUPT_RISE) and abs(moved) > abs(incident.onset):
         incident.onset = moved
     if incident.onset and moved / incident.onset > 0.5 and work.gap / incident.onset > 0.5 and size > CALM_SCORE:
         if row.score <= 1:
@@ -122,12 +122,14 @@ def _is_stuck(state: Record, work: Record, row: Record) -> bool:
 
 
 @inlined
-def _watch(state: Record, work: Record, step: int) -> None:
+def _watch(state: Record, work: Record, time: int, step: int) -> None:
     incident = state.incident
     rate = 1 / min(incident.samples, 8)
     incident.offset += rate * (work.gap - incident.offset)
     collapsing = work.baseline + work.gap < NEAR_COLLAPSE * work.baseline and incident.far
     severity = MOST_SEVERE if collapsing else min(work.level_score, MOST_SEVERE)
+    if abs(incident.offset) > WORSE * incident.worst:
+        incident.worst, incident.worsened_at = abs(incident.offset), time
     incident.severity += rate * (severity - incident.severity)
     incident.mean_severity += (severity - incident.mean_severity) / incident.samples
     if incident.samples > 2:
@@ -146,7 +148,12 @@ def _patience(state: Record, time: int, step: int) -> float:
     subsided = brief and abs(incident.offset) < SUBSIDED * max(incident.high, -incident.low)
     severity = incident.severity if subsided else max(incident.severity, incident.mean_severity)
     hours = max(WANDERING_HOURS * severity**2, STEADY_HOURS * limits.steadiness(state) * max(severity, 1.0) ** 2)
-    return min(hours * HOUR, (incident.started_at - state.born_at) / 2, LATEST_ADOPTION)
+    worsening = incident.worsened_at - incident.started_at
+    return min(
+        max(hours * HOUR, worsening + max(STEADY_TIME, worsening / 3)),
+        (incident.started_at - state.born_at) / 2,
+        LATEST_ADOPTION,
+    )
 
 
 @subroutine

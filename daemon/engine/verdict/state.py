@@ -48,6 +48,8 @@ INCIDENT = record(
     ("severity", "f8"),  # the recent level score
     ("mean_severity", "f8"),
     ("offset", "f8"),  # the recent gap
+    ("worst", "f8"),  # its size at `worsened_at`
+    ("worsened_at", "i8"),
     ("wobble", "f8"),  # the widest recent swing around it
     ("high", "f8"),
     ("low", "f8"),

@@ -9,7 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    "compiler errors primitive series",
+    "compiler errors primitive series text",
     "model prefetch selector times",
     "forecasters detectors selector_set",
     "config",
@@ -31,10 +31,8 @@ EXCEPTIONS = {
     # The engine calls its optional stages through a protocol, and loads one by name when a config asks for it.
     ("engine.stages", "groups"),
     ("engine.stages", "plugins"),
+    # A config that names a plug-in asks the catalogue whether it exists.
     ("config.plugins", "plugins"),
-    ("incidents.account", "sinks"),
-    ("plugins.ledger", "learning"),
-    ("plugins.stage", "learning"),
 }
 
 
@@ -83,7 +81,7 @@ def test_every_folder_and_top_level_module_has_a_layer():
 
 
 def test_nothing_imports_from_its_own_layer_or_a_higher_one():
-    assert set().union(*map(upward_imports, SOURCES, SOURCES.values())) - EXCEPTIONS == set()
+    assert set().union(*map(upward_imports, SOURCES, SOURCES.values())) == EXCEPTIONS
 
 
 @pytest.mark.parametrize(

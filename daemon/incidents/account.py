@@ -11,7 +11,7 @@ from tidegauge.incidents.significance import series_ids, usual_step
 from tidegauge.incidents.subgroups import Subgroup, discover, spread
 from tidegauge.incidents.traces import directions
 from tidegauge.series import Series
-from tidegauge.sinks.labels import encodable
+from tidegauge.text import encodable
 from tidegauge.times import rfc3339
 
 EXPLANATIONS, FIRST_MOVERS, CORRELATED, MAPPED = 5, 5, 10, 16

@@ -29,7 +29,7 @@ from tidegauge.engine.stream import Entry
 from tidegauge.errors import InputError
 from tidegauge.history.replaying import Job
 from tidegauge.learning import training
-from tidegauge.learning.features import DETECTOR_FEATURES, LOG_ODDS_PER_E, MEMORIES, Floats, features, log_odds
+from tidegauge.plugins.learned import DETECTOR_FEATURES, LOG_ODDS_PER_E, MEMORIES, Floats, features, log_odds
 
 MOST_SAMPLES = 20_000_000  # at about 100 bytes each
 MOST_NORMAL_ROWS = 50_000

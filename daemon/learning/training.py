@@ -13,8 +13,8 @@ from sklearn.utils.validation import has_fit_parameter
 from tidegauge.config.fields import suggestion
 from tidegauge.config.learned import DEEPEST, Learned
 from tidegauge.errors import InputError
-from tidegauge.learning.features import FEATURES, Floats
 from tidegauge.plugins.catalogue import build
+from tidegauge.plugins.learned import FEATURES, Floats
 
 LOGISTIC = "LogisticRegression"
 SURE = 1e-3  # a forest gives probabilities of 0 and 1, whose odds have no logarithm

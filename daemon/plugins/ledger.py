@@ -15,8 +15,8 @@ from tidegauge.engine.records import ROW, THRESHOLDS
 from tidegauge.engine.results import Alert
 from tidegauge.engine.settings import thresholds
 from tidegauge.engine.vocabulary import Outcome, Phase
-from tidegauge.learning.features import MEMORIES
 from tidegauge.model import record
+from tidegauge.plugins.learned import MEMORIES
 from tidegauge.plugins.merging import merge
 from tidegauge.series import Series
 

@@ -21,8 +21,8 @@ from tidegauge.engine.results import ANOMALY, Alert, Derived, Results
 from tidegauge.engine.stages import Arrays
 from tidegauge.engine.stream import Accept, Entry, Reconfigure, Register, Tick
 from tidegauge.engine.vocabulary import Outcome, Phase, Reason
-from tidegauge.learning.features import DETECTOR_FEATURES, as_score, features, log_odds
 from tidegauge.plugins import stored_panels
+from tidegauge.plugins.learned import DETECTOR_FEATURES, as_score, features, log_odds
 from tidegauge.plugins.ledger import Ids, Ledger
 from tidegauge.plugins.merging import LEARNED, TICKET
 from tidegauge.plugins.panel import MAX_WAITING_IN_ALL, Panel, Released

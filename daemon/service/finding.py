@@ -13,7 +13,7 @@ from tidegauge.selector import NAME, Selector
 from tidegauge.series import Series
 from tidegauge.service.refusals import Refused
 from tidegauge.service.shard import Shard
-from tidegauge.sinks.labels import encodable
+from tidegauge.text import encodable
 
 
 class Finder:

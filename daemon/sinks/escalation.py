@@ -12,10 +12,10 @@ from tidegauge.incidents.view import View
 from tidegauge.series import Series
 from tidegauge.sinks.catch_up import CatchUp
 from tidegauge.sinks.fingerprints import fingerprint
-from tidegauge.sinks.labels import encodable
 from tidegauge.sinks.notices import INCIDENT, Notice, alert_labels, instant
 from tidegauge.sinks.notifier import Notifier
 from tidegauge.sinks.receivers import INCIDENT_LABEL
+from tidegauge.text import encodable
 from tidegauge.times import SECOND, format_duration, rfc3339
 
 REWORDING_GROWTH = 1.25

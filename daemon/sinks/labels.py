@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from tidegauge.series import Series, escape
+from tidegauge.text import encodable
 
 DISTINGUISHER = "tidegauge_id"
 """Added only to a series that would otherwise have the same labels as another."""
@@ -68,8 +69,3 @@ def classic_name(name: str) -> str:
 def _exported_name(name: str) -> str:
     name = classic_name(name)
     return "exported_" + name if name in RESERVED or name.startswith("__") else name
-
-
-def encodable(text: str) -> str:
-    """JSON can carry half of a surrogate pair, which UTF-8 cannot."""
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()

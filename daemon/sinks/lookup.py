@@ -5,8 +5,9 @@ from functools import cache
 
 from tidegauge.selector import NAME, Selector
 from tidegauge.sinks.families import BAND_FIELDS, FAMILIES, PREFIX
-from tidegauge.sinks.labels import distinct_labels, encodable
+from tidegauge.sinks.labels import distinct_labels
 from tidegauge.sinks.latest import Latest
+from tidegauge.text import encodable
 
 QUERY_FAMILIES = [*FAMILIES, *BAND_FIELDS]
 

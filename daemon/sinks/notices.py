@@ -10,8 +10,9 @@ from urllib.parse import quote
 from tidegauge.engine.results import Alert
 from tidegauge.engine.vocabulary import Outcome
 from tidegauge.sinks.fingerprints import fingerprint
-from tidegauge.sinks.labels import classic_name, encodable, output_labels
+from tidegauge.sinks.labels import classic_name, output_labels
 from tidegauge.sinks.wording import firing_annotations, resolved_annotations
+from tidegauge.text import encodable
 from tidegauge.times import SECOND, rfc3339
 
 INCIDENT = "TidegaugeIncident"

@@ -9,8 +9,8 @@ from tests.backtesting.shop import run
 from tests.engine.driving import Run, every, noise
 from tidegauge.config.learned import Learned
 from tidegauge.errors import InputError
-from tidegauge.learning.features import FEATURES, log_odds
 from tidegauge.learning.training import train
+from tidegauge.plugins.learned import FEATURES, log_odds
 
 FALLS_ONLY = {"bias": -12, "weights": {"below": 4, "recent_score": 1, "mad": 0.5}}
 

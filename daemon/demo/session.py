@@ -16,7 +16,6 @@ from tidegauge.config.server import Server, Tokens, split_address
 from tidegauge.config.storage import Storage
 from tidegauge.demo import water_flow
 from tidegauge.demo.feed import FIRST_FAULT, MACHINE, Feed
-from tidegauge.demo.shop import RULE
 from tidegauge.errors import InputError
 from tidegauge.history.replaying import Job
 from tidegauge.service.daemon import Daemon
@@ -28,7 +27,7 @@ Say = Callable[[Iterable[str]], None]
 
 def show(listen: str | None, browser: bool, say: Say) -> None:
     """Until SIGINT or SIGTERM."""
-    config = Config(server=_server(listen), storage=Storage(durable=False), rules=(RULE,))
+    config = Config(server=_server(listen), storage=Storage(durable=False))
     say(["Replaying WaterFlow, the real flow through a pipeline, which comes with the river library:", ""])
     water = water_flow.read()
     say([*water_flow.replayed(water), "", "Learning three weeks of a simulated shop..."])

@@ -6,7 +6,6 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from tidegauge.config.rules import Rule
 from tidegauge.series import Series
 from tidegauge.times import DAY, HOUR, MINUTE, SECOND
 
@@ -20,8 +19,6 @@ SERVICES = {"payments": 0.3, "checkout": 0.4, "cart": 0.8, "search": 1.5, "catal
 """Each one's share of the traffic. A fault spreads through them in this order."""
 SPREAD = STEP
 ONSET = 2 * STEP
-RULE = Rule.model_validate({"match": '{simulated="true"}', "min_relative_deviation": 0.25})
-"""Limits learnt at the long steps of the past are too tight for small drifts at the live one."""
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,8 @@ import numpy as np
 import pytest
 
 from tests.daemon_process import COMMAND
-from tidegauge.config import Config
 from tidegauge.demo.session import free_address
-from tidegauge.demo.shop import RULE, STEP, Fault, Shop, past_times
+from tidegauge.demo.shop import STEP, Fault, Shop, past_times
 from tidegauge.engine.engine import Engine
 from tidegauge.engine.stream import Batch
 from tidegauge.times import DAY, HOUR, MINUTE, SECOND
@@ -20,7 +19,7 @@ from tidegauge.times import DAY, HOUR, MINUTE, SECOND
 
 @pytest.mark.parametrize("now", [1_800_000_000 * SECOND, 1_800_000_000 * SECOND + 2 * DAY + 11 * HOUR])
 def test_the_engine_finds_the_broken_zone_within_a_minute_and_leaves_the_others(now):
-    shop, engine = Shop(), Engine(Config(rules=(RULE,)))
+    shop, engine = Shop(), Engine()
     ids = engine.register(shop.series[::5])
     times = np.append(past_times(now), now + np.arange(0, MINUTE, STEP))
     values = shop.sample(times, Fault("eu-1", now + 15 * SECOND, now + 5 * MINUTE))[:, ::5]

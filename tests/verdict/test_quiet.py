@@ -5,7 +5,7 @@ import pytest
 
 from tests.verdict.test_incidents import STEPS, every_step
 from tests.verdict.watching import Shop, watch
-from tidegauge.times import DAY, HOUR, MINUTE, format_duration
+from tidegauge.times import DAY, HOUR, MINUTE, SECOND, format_duration
 
 
 @every_step
@@ -82,3 +82,10 @@ def test_the_range_never_goes_below_zero_for_a_series_that_never_has(step):
     assert np.nanmin(rows["lower"]) == 0
     assert np.nanmin(rows["expected"]) >= 0
     assert np.nanmin(watch(shop.noise(), step).rows["lower"]) < 0
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_step_that_becomes_much_shorter_brings_no_drift(seed):
+    times = np.r_[np.arange(0, 21 * DAY, 15 * MINUTE), 21 * DAY + 2 * SECOND * np.arange(600)]
+    values = (100 - 60 * np.cos(2 * np.pi * times / DAY)) * np.random.default_rng(seed).normal(1, 0.03, len(times))
+    assert watch(values, times=times).pages(len(times) - 600) == []

@@ -34,10 +34,11 @@ class Watched:
         return next(a.reason.word for a in self.alerts if a.started_at >= self.rows["time"][row])
 
 
-def watch(values, step, rule=None):
+def watch(values, step=None, rule=None, times=None):
+    times = step * np.arange(len(values)) if times is None else times
     engine = Engine(Config.model_validate({"rules": [rule or {}]}))
     ids = np.repeat(engine.register([Series("signal")]), len(values))
-    results = engine.apply(Batch(ids, MONDAY + step * np.arange(len(values)), np.asarray(values, float)))
+    results = engine.apply(Batch(ids, MONDAY + times, np.asarray(values, float)))
     return Watched(results.rows, results.alerts)
 
 

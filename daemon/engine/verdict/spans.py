@@ -6,13 +6,24 @@ the noise.
 
 from tidegauge.compiler import Record, inlined, subroutine
 from tidegauge.engine.verdict import limits
-from tidegauge.engine.verdict.state import JUMP, MEAN_VALUE, POINT_SIDES, RANKED_SPANS, VALUE, VIEWS
+from tidegauge.engine.verdict.state import (
+    GAP,
+    JUMP,
+    LONG_GAP,
+    MEAN_VALUE,
+    POINT_SIDES,
+    RANKED_SPANS,
+    SHORT_GAP,
+    VALUE,
+    VIEWS,
+)
 from tidegauge.times import DAY, HOUR, WEEK
 
 SPAN, SPAN_SAMPLES = 4 * HOUR, 24
 FIRST_SPANS, FIRST_SPAN_SAMPLES = 4, 8
 TYPICAL_SPANS = 20
 RECORD_FADE = 0.008  # a span: a record halves in about two weeks
+BASELINE_SHARE = 0.3  # of the gap's usual peak
 EARLY_FADE = 0.4  # over the count of spans: the errors of a model that was still learning say little
 
 # A span with a lasting incident, or in which the series rested, says nothing of the usual peak.
@@ -24,6 +35,8 @@ BUSY_SHARE = 0.5  # of samples that change: a series that has not been this busy
 
 @inlined
 def note_peaks(state: Record, time: int, step: int) -> None:
+    if 2 * step < state.step and state.spans:
+        _shorten(state, step)
     state.span_samples += 1
     state.span_changes += not state.values.run
     for view in range(VIEWS):
@@ -34,6 +47,15 @@ def note_peaks(state: Record, time: int, step: int) -> None:
     over = time - state.span_opened_at >= min((time - state.born_at) / 8, SPAN)
     if full and over and not state.incident.samples:
         close(state, time, step)
+
+
+@subroutine
+def _shorten(state: Record, step: int) -> None:
+    """At a shorter step the means cover less time, and no longer average out the baseline's own errors."""
+    error = BASELINE_SHARE * max(state.typical[2 * GAP], state.typical[2 * GAP + 1])
+    for side in range(2 * SHORT_GAP, 2 * LONG_GAP + 2):
+        state.record[side], state.runner_up[side] = max(state.record[side], error), max(state.runner_up[side], error)
+    limits.set_limits(state, step)
 
 
 @subroutine

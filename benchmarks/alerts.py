@@ -21,7 +21,7 @@ from tidegauge.backtesting.alert_scores import Prices, Stretches, Tally, Truth
 from tidegauge.engine import pipeline
 from tidegauge.engine.engine import Engine
 from tidegauge.engine.stream import Batch
-from tidegauge.engine.verdict import incident, limits, routine, state, values, views
+from tidegauge.engine.verdict import incident, limits, routine, spans, state, values, views
 from tidegauge.series import Series
 
 
@@ -40,6 +40,7 @@ ABLATIONS = {
     "the four detectors": without_views(*range(state.FIRST_DETECTOR, state.VIEWS)),
     "the flat line": (values, "FLAT_FACTOR", math.inf),
     "the cap on records": (limits, "CALIBRATIONS", tuple(one._replace(cap=math.inf) for one in limits.CALIBRATIONS)),
+    "leaving incidents out of the median": (spans, "RARE_BURST", -1000),
     "noise by hour of day": (views, "HOURLY_SHARE", 0.0),
     "recurring events": (routine, "ROUTINE_REACH", 0.0),
     "the way back from an adoption": (incident, "RETURN_TIME", 0),

@@ -10,14 +10,13 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import islice
 from pathlib import Path
 
 import cramjam
 import psutil
 
 from benchmarks.fleet import Body, Protocol, fleet
-from benchmarks.ingest import REMOTE_WRITE, REQUEST_SAMPLES, TIMED, UNIT, WARM_UP, Receiver
+from benchmarks.ingest import CONNECTIONS, REMOTE_WRITE, REQUEST_SAMPLES, TIMED, UNIT, WARM_UP, Receiver
 from benchmarks.table import Row, show
 from tests.integration.kafka_broker import Broker
 from tests.integration.servers import Server, Servers, eventually
@@ -43,7 +42,7 @@ class Contender(Receiver):
         """The processor time until every sample has been judged."""
         process = psutil.Process(self.server.process.pid)
         before = sum(process.cpu_times()[:4])
-        self._send(REMOTE_WRITE, bodies, scrapes)
+        self._send(REMOTE_WRITE, [bodies[first::CONNECTIONS] for first in range(CONNECTIONS)], scrapes)
         self.sent += samples * scrapes
         while self.total("tidegauge_samples_total") < self.sent:
             time.sleep(0.5)
@@ -51,7 +50,8 @@ class Contender(Receiver):
 
     def total(self, metric: str) -> float:
         text = self.server.request("/metrics")
-        if re.search(r"^tidegauge_samples_dropped_total\S* [1-9]", text, re.MULTILINE):
+        # A request that is sent again brings repeats, which are dropped as out of order.
+        if re.search(r"^tidegauge_samples_dropped_total(?!\S*out_of_order)\S* [1-9]", text, re.MULTILINE):
             raise RuntimeError(f"not every sample was judged:\n{self.server.log}")
         return sum(map(float, re.findall(rf"^{metric}\S* (\S+)", text, re.MULTILINE)))
 
@@ -62,13 +62,14 @@ class Worker(Contender):
     def __init__(self, server: Server, scrapes: int, cluster: Cluster) -> None:
         super().__init__(server, scrapes)
         self._seal = Seal(cluster_key(server.folder / "state", cluster.topic, cluster.partitions))
-        self._cluster, self._kafka = cluster, writing.Broker(cluster)
+        patient = cluster.model_copy(update={"settings": {"message.timeout.ms": 300_000}})
+        self._cluster, self._kafka = cluster, writing.Broker(patient)
 
     def _post(self, protocol: Protocol, requests: Iterator[bytes]) -> None:
         router = Router(Config(), Partitioner(Config(), self._cluster.partitions), self._seal)
-        while some := list(islice(requests, 1)):
-            decoded = [decode_write_v1(memoryview(cramjam.snappy.decompress_raw(body))) for body in some]
-            self._kafka.send_all(self._cluster.topic, router.route(decoded, wall_clock())[1]).result()
+        for body in requests:
+            decoded = decode_write_v1(memoryview(cramjam.snappy.decompress_raw(body)))
+            self._kafka.send_all(self._cluster.topic, router.route([decoded], wall_clock())[1]).result()
 
 
 def rows(size: int) -> Iterator[Row]:
@@ -91,9 +92,11 @@ def rows(size: int) -> Iterator[Row]:
         for one in contenders:
             one.cost(bodies, size, WARM_UP)
         costs = [[one.cost(bodies, size, TIMED // TURNS) for one in contenders] for _ in range(TURNS)]
+        kept = sum(path.stat().st_size for path in Path(folder).glob("data/node-[0-9]*/*.log")) / (size * scrapes)
     single, worker, node = (size * TIMED / sum(column) for column in zip(*costs, strict=True))
     yield Row(f"Cluster worker, {size:,} series", UNIT, worker, "a single daemon", single, "0.8x")
     yield Row(f"Cluster node with its remote write, {size:,} series", UNIT, node, "a single daemon", single)
+    yield Row("Cluster's topic", "bytes/sample", kept, lower_is_better=True)
 
 
 def measure() -> list[Row]:

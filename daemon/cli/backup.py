@@ -14,8 +14,10 @@ def command(
     state_dir: StateDir = None,
 ) -> None:
     """Copy and verify the daemon's state, while it runs or not. The copy is a state folder too."""
+    from tidegauge.cluster.backup import copy_cluster
     from tidegauge.store.backup import back_up
+    from tidegauge.store.folder import CLUSTER
 
     folder = state_folder(config, state_dir)
-    back_up(folder, target)
+    back_up(folder, target, copy_cluster if (folder / CLUSTER).exists() else None)
     print(f"Copied {folder} to {target}, and verified the copy.")

@@ -36,6 +36,17 @@ def take_over(root: Path, generation: int, held: Callable[[], bool]) -> Path:
     return own
 
 
+def copy_newest(root: Path, copy: Path) -> None:
+    """For a backup. It tries again until it meets a moment in which the desk writes nothing."""
+    target = copy / NAME / "0"
+    while (root / NAME).is_dir() and (last := _newest(root / NAME)):
+        target.parent.mkdir(mode=0o700, exist_ok=True)
+        target.mkdir(mode=0o700)
+        if _copy(last, target):
+            return
+        shutil.rmtree(target)
+
+
 def call_census(root: Path) -> None:
     (root / NAME / _CENSUS).write_text(os.urandom(8).hex())
 

@@ -15,7 +15,7 @@ from pydantic import ByteSize
 from tidegauge.cluster import features as cluster_features
 from tidegauge.cluster import tenure
 from tidegauge.cluster.broker import Broker, prepare_topics
-from tidegauge.cluster.messages import Seal
+from tidegauge.cluster.messages import Kind, Seal
 from tidegauge.cluster.ownership import Ownership
 from tidegauge.cluster.partition import Partition
 from tidegauge.cluster.partitioning import Partitioner
@@ -30,10 +30,11 @@ from tidegauge.service import features
 from tidegauge.service.access import is_loopback
 from tidegauge.service.door import Door
 from tidegauge.service.journal import wall_clock
+from tidegauge.service.refusals import Overloaded
 from tidegauge.service.rehearsal import rehearse
 from tidegauge.sources.decoded import Decoded
 from tidegauge.store.folder import default_folder, locked
-from tidegauge.times import MINUTE
+from tidegauge.times import MINUTE, SECOND
 
 log = logging.getLogger("tidegauge")
 
@@ -115,6 +116,7 @@ class Node(Door):
             await asyncio.to_thread(rehearse, self.config, wall_clock())
             await asyncio.to_thread(rehearse_messages)
             stack.push_async_callback(self._stop)
+            self.every(SECOND, self._probe, "probe")
             await self._begin()
             self._ownership = Ownership(self)
             log.info(
@@ -142,6 +144,8 @@ class Node(Door):
                 verdicts, messages = await asyncio.to_thread(self._router.route, requests, wall_clock())
                 await asyncio.wrap_future(self.broker.send_all(self.cluster.topic, messages))
             except Exception as error:
+                if isinstance(error, Overloaded):  # or each of the others would wait out a time-out of its own
+                    taken, self._waiting = taken + self._waiting, []
                 for _, future in taken:
                     if not future.done():
                         future.set_exception(error)
@@ -154,6 +158,13 @@ class Node(Door):
         """The partitions notice the new config, and write it to their streams."""
         self._partitioner = await asyncio.to_thread(Partitioner, config, self.partitions)
         self._router = Router(config, await asyncio.to_thread(Partitioner, config, self.partitions), self.seal)
+
+    async def _probe(self) -> None:
+        """A node that is not ready is sent nothing, and one with no partition has nothing of its own to write."""
+        if self.broker.error:
+            with suppress(Overloaded):
+                mark = self.seal.header(Kind.MARK, wall_clock())
+                await asyncio.wrap_future(self.broker.send(self.cluster.topic, 0, mark))
 
     async def _stop(self) -> None:
         await self._end_schedule()

@@ -1,6 +1,7 @@
 """Turns what Kafka says of who owns what into partitions that run on this node."""
 
 import asyncio
+import gc
 import logging
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("tidegauge")
 
 LEAVING_SECONDS = 5
+COLLECTING_SECONDS = 1
 
 
 class Ownership:
@@ -86,6 +88,7 @@ class Ownership:
             except Exception as error:
                 known = isinstance(error, OSError | InputError)
                 self._node.failures.report("partition", f"{number}: {error}" if known else error)
+            self._loop.call_later(COLLECTING_SECONDS, gc.collect)  # its engine is held by cycles of references
             # A node that was frozen learns from Kafka meanwhile that it has lost the partition. If it does not, the
             # other node was the frozen one.
             if number in self._assigned:

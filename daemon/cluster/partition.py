@@ -25,6 +25,7 @@ from tidegauge.service.journal import TICK_INTERVAL, wall_clock
 from tidegauge.service.refusals import Overloaded
 from tidegauge.service.shard import Shard
 from tidegauge.service.worker import Worker
+from tidegauge.times import MINUTE, SECOND, format_duration
 
 if TYPE_CHECKING:
     from tidegauge.cluster.node import Node
@@ -119,7 +120,7 @@ class Partition(Shard):
         """Samples that have been read are judged when a mark follows them. Marks also bring the ticks."""
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout((TICK_INTERVAL - wall_clock() % TICK_INTERVAL) / 1e6 + 0.01):
+                async with asyncio.timeout((TICK_INTERVAL - wall_clock() % TICK_INTERVAL) / SECOND + 0.01):
                     await self._wanted_mark.wait()
             self._wanted_mark.clear()
             with suppress(Overloaded):  # the node reports it
@@ -128,6 +129,10 @@ class Partition(Shard):
     async def _review(self) -> None:
         while await asyncio.to_thread(self.held):
             await self.keeper.review(self.node.storage_share())
+            if (ahead := self.player.stamp - wall_clock()) > MINUTE:
+                self.failures.warn(
+                    "clock", f"Some node's clock is {format_duration(ahead, terms=2)} ahead of this one's."
+                )
             await asyncio.sleep(REVIEW_SECONDS)
         raise Superseded
 

@@ -8,7 +8,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable
 from itertools import chain
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from tidegauge.engine.codec import decode_series, engine_keys
 from tidegauge.engine.results import Results
 from tidegauge.engine.stream import Downtime, Entry, Forget, Reconfigure, Register, Tick
 from tidegauge.errors import InputError
+from tidegauge.series import Kind as SeriesKind
 from tidegauge.series import Series
 from tidegauge.service.failures import Failures
 from tidegauge.service.journal import OUTAGE, TICK_INTERVAL, Journal
@@ -99,8 +100,10 @@ class Player:
             if is_late:
                 self._tick(message.stamp)
             if command:
-                answers[command.get("ticket", "")] = self._obey(command)
-                self.recovering &= command.get("ticket") != self.awaited
+                answers[ticket := command.get("ticket", "")] = Results()
+                with self._failures.contained("command"):  # such as a config that only a newer release can read
+                    answers[ticket] = self._obey(command)
+                self.recovering &= not ticket or ticket != self.awaited
             elif message.kind != Kind.MARK:
                 self._held.append(message)
                 self._held_bytes += len(value)
@@ -231,8 +234,11 @@ def _own_limits(config: Config) -> dict[str, Any]:
 
 
 def _series(name: bytes) -> Series:
+    series: Series | None
     try:
         (series,) = decode_series(name)
     except (ValueError, TypeError, RecursionError):
-        raise InputError("the name of its series is damaged") from None
+        series = None
+    if not series or series.kind not in get_args(SeriesKind):
+        raise InputError("the name of its series is damaged")
     return series

@@ -47,6 +47,10 @@ class PartitionKeeper(Keeper):
     def _cut(self) -> Annex:
         return self._player.export()
 
+    def _report(self, size: str, seconds: float) -> None:
+        self._longest_pause = seconds
+        log.debug("Wrote a snapshot of partition %d, of %s, in %.1f s.", self._shard.number, size, seconds)
+
     async def _take(self) -> None:
         async with self.playing:
             if await asyncio.to_thread(self._shard.held):

@@ -9,14 +9,15 @@ import json
 import os
 import secrets
 import shutil
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from tidegauge.errors import InputError
-from tidegauge.store.folder import private, sync_folder
+from tidegauge.store.folder import CLUSTER, private, sync_folder
 
-_IDENTITY, _OWNER, _COMPLETE = "cluster.json", "owner.json", "complete"
+_OWNER, _COMPLETE = "owner.json", "complete"
 
 
 class Owner(NamedTuple):
@@ -30,7 +31,7 @@ class Superseded(Exception):
 
 def cluster_key(root: Path, topic: str, partitions: int) -> bytes:
     """The secret that all nodes share. The first of them makes it, and notes which topic the state belongs to."""
-    path, draft = root / _IDENTITY, root / f"{secrets.token_hex(8)}.partial"
+    path, draft = root / CLUSTER, root / f"{secrets.token_hex(8)}.partial"
     try:
         if not path.exists():
             _write(draft, {"topic": topic, "partitions": partitions, "key": secrets.token_hex(32)})
@@ -60,6 +61,17 @@ def owners(root: Path, partitions: int) -> dict[int, Owner]:
             newest = max(generations := _generations(root / "partitions" / str(number)))
             found[number] = Owner(**json.loads((generations[newest] / _OWNER).read_bytes()))
     return found
+
+
+def copy_layout(root: Path, copy: Path) -> Iterator[tuple[Path, Path]]:
+    """For a backup: each partition's present folder, and an empty one in the copy from which a node would take over."""
+    for home in sorted(root.glob("partitions/*")):
+        if complete := [folder for folder in _generations(home).values() if (folder / _COMPLETE).exists()]:
+            target = copy / home.relative_to(root) / "0"
+            for folder in target.parent.parent, target.parent, target:
+                folder.mkdir(mode=0o700, exist_ok=True)
+            _write(target / _COMPLETE, {})
+            yield complete[-1], target
 
 
 class Tenure:

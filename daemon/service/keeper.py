@@ -108,12 +108,11 @@ class Keeper(Collector):
             return
         self._saved_at, self._saved_size, self._busy_before, self._written_before = began_at, size, busy, written
         self._snapshot_bytes += size
-        log.info(
-            "Wrote a snapshot of %.1f MB in %.1f s, pausing ingest for at most %.0f ms.",
-            size / 1e6,
-            time.time() - began_at,
-            self._longest_pause * 1e3,
-        )
+        self._report(f"{size / 1e6:.1f} MB", time.time() - began_at)
+
+    def _report(self, size: str, seconds: float) -> None:
+        pause = self._longest_pause * 1e3
+        log.info("Wrote a snapshot of %s in %.1f s, pausing ingest for at most %.0f ms.", size, seconds, pause)
 
     def _begin(self, buffer: Buffer) -> tuple[Snapshot, Annex | None, float, int]:
         annex = self._cut()

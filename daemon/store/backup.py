@@ -4,6 +4,7 @@ import os
 import shutil
 import sqlite3
 import tempfile
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import BinaryIO
@@ -17,9 +18,9 @@ from tidegauge.store.snapshot_file import snapshots, verify_snapshot
 ATTEMPTS = 3
 
 
-def back_up(folder: Path, target: Path) -> None:
-    """`target` appears only once it is complete and its checksums hold."""
-    if not (snapshots(folder) or segments(folder)):
+def back_up(folder: Path, target: Path, copy: Callable[[Path, Path], None] | None = None) -> None:
+    """`target` appears only once it is complete and its checksums hold. A cluster's folder needs its own `copy`."""
+    if not (copy or snapshots(folder) or segments(folder)):
         raise InputError(f"{folder} holds no state: give the daemon's --state-dir")
     try:
         if target.exists() and (not target.is_dir() or any(target.iterdir())):
@@ -29,7 +30,7 @@ def back_up(folder: Path, target: Path) -> None:
             # An existing target may be a mount point, which nothing can be renamed to.
             with tempfile.TemporaryDirectory(".partial", dir=target if target.exists() else target.parent) as name:
                 try:
-                    _copy(folder, Path(name))
+                    (copy or _copy)(folder, Path(name))
                 except (Damaged, FileNotFoundError):  # the daemon was writing or removing what we read
                     if attempt == ATTEMPTS:
                         raise
@@ -49,7 +50,7 @@ def _copy(folder: Path, copy: Path) -> None:
     position, snapshot = max(snapshots(folder).items(), default=(0, None))
     for bookmark in folder.glob("follow-*.json"):  # before the log, which must hold all that they have passed
         with bookmark.open("rb") as file:
-            _copy_file(file, copy / bookmark.name)
+            copy_file(file, copy / bookmark.name)
     with ExitStack() as stack:
         opened = {snapshot: stack.enter_context(snapshot.open("rb"))} if snapshot else {}
         for database in folder.glob("*.sqlite"):
@@ -62,14 +63,14 @@ def _copy(folder: Path, copy: Path) -> None:
         if position != max(snapshots(folder), default=0):
             raise FileNotFoundError("snapshots follow each other faster than they can be copied")
         for path, content in reversed(opened.items()):
-            _copy_file(content, copy / path.relative_to(folder))
+            copy_file(content, copy / path.relative_to(folder))
     for path in snapshots(copy).values():
         verify_snapshot(path)
     for _ in LogReader(copy, position):
         pass
 
 
-def _copy_file(source: BinaryIO, path: Path) -> None:
+def copy_file(source: BinaryIO, path: Path) -> None:
     path.parent.mkdir(mode=0o700, exist_ok=True)
     with open(path, "wb", opener=private) as file:
         shutil.copyfileobj(source, file)

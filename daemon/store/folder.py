@@ -11,8 +11,12 @@ from pathlib import Path
 from tidegauge.config.storage import Storage
 from tidegauge.errors import InputError
 
+_ANOTHER = "give another --state-dir"
+
 UNFINISHED = "next.partial"
 """The name of a segment or snapshot until it is complete."""
+CLUSTER = "cluster.json"
+"""Marks the folder of a cluster, and holds what its nodes share."""
 
 
 def default_folder() -> Path:
@@ -35,7 +39,7 @@ def open_folder(storage: Storage) -> Iterator[Path]:
 def locked(folder: Path, *, shared: bool = False) -> Iterator[Path]:
     """The kernel drops the lock when its process dies, so a crash leaves nothing to clean up.
 
-    The nodes of a cluster hold it `shared`, which keeps out a single process.
+    The nodes of a cluster hold it `shared`, and neither they nor a single process take the other's folder.
     """
     folder = folder.expanduser().absolute()
     with ExitStack() as stack:
@@ -50,6 +54,10 @@ def locked(folder: Path, *, shared: bool = False) -> Iterator[Path]:
             raise InputError(f"{folder} is in use by another tidegauge: stop it, or use another --state-dir") from None
         except OSError as error:
             raise InputError(f"cannot keep state in {folder}: {error.strerror}. Use another --state-dir.") from None
+        if shared and (folder / "log").exists():
+            raise InputError(f"{folder} holds a single process's state, which a cluster cannot use: {_ANOTHER}")
+        if not shared and (folder / CLUSTER).exists():
+            raise InputError(f"{folder} holds a cluster's state, which only its nodes can use: {_ANOTHER}")
         yield folder
 
 

@@ -93,3 +93,9 @@ def test_the_state_belongs_to_one_topic(tmp_path):
 def test_nodes_share_the_folder_with_each_other_but_not_with_a_single_process(tmp_path):
     with locked(tmp_path, shared=True), locked(tmp_path, shared=True), pytest.raises(InputError, match="in use"):
         locked(tmp_path).__enter__()
+    cluster_key(tmp_path, "tidegauge", 12)
+    with pytest.raises(InputError, match="holds a cluster's state"):
+        locked(tmp_path).__enter__()
+    (tmp_path / "single/log").mkdir(parents=True)
+    with pytest.raises(InputError, match="holds a single process's state"):
+        locked(tmp_path / "single", shared=True).__enter__()

@@ -1,0 +1,22 @@
+"""Copy a cluster's state folder while its nodes use it: each partition's newest snapshot, and the desk's files."""
+
+from pathlib import Path
+
+from tidegauge.cluster import desk_folder, tenure
+from tidegauge.store.backup import copy_file
+from tidegauge.store.folder import CLUSTER
+from tidegauge.store.snapshot_file import snapshots, verify_snapshot
+
+
+def copy_cluster(root: Path, copy: Path) -> None:
+    """Everything becomes generation 0. The desk comes last, so that it knows the alerts that the snapshots cover."""
+    with (root / CLUSTER).open("rb") as file:
+        copy_file(file, copy / CLUSTER)
+    for source, target in tenure.copy_layout(root, copy):
+        if newest := max(snapshots(source).values(), default=None):
+            with newest.open("rb") as file:
+                copy_file(file, target / newest.relative_to(source))
+            verify_snapshot(target / newest.relative_to(source))
+        elif not source.is_dir():
+            raise FileNotFoundError("partitions change hands faster than they can be copied")
+    desk_folder.copy_newest(root, copy)

@@ -1,0 +1,133 @@
+"""Each rebalance of the mock takes some seconds, so one story covers several things."""
+
+import gc
+import time
+import weakref
+from collections import Counter
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.cluster.nodes import PARTITIONS, PATIENCE, catch_up, node, on_engines, section, settle
+from tests.daemon_process import wait_until
+from tests.service.workload import CONFIG, Workload, learnt
+from tests.sources.test_queries import server  # noqa: F401
+from tidegauge.cli import backup
+from tidegauge.cluster.tenure import Owner, Tenure, cluster_key
+from tidegauge.config import Config
+from tidegauge.engine.stream import Forget
+from tidegauge.errors import InputError
+from tidegauge.store.snapshot_file import snapshots
+
+
+def exported(one):
+    families = list(text_string_to_metric_families(one.get("/metrics").text))
+    assert len({family.name for family in families}) == len(families)
+    return [sample.labels for family in families if family.name == "tidegauge_value" for sample in family.samples]
+
+
+def test_nodes_join_and_leave_and_learn_what_one_engine_would(mock_kafka, tmp_path, server):  # noqa: F811
+    feed, state = Workload(series=24, rounds=90), tmp_path / "state"
+    query = server.query | {"step": "1s", "backfill": "15m", "delay": "0"}
+    keys = CONFIG | {"queries": [query | {"name": f"q{number}", "expr": f"q{number}"} for number in range(4)]}
+
+    def send(one, first, last):
+        assert one.post("/api/v1/records", feed.body(first, last)).status == 200
+
+    def fetched_again():
+        known = len(server.requests)
+        wait_until(lambda: len({form["query"] for _, _, form in server.requests[known:]}) == 4, PATIENCE)
+
+    with node(mock_kafka, state, keys) as first:
+        send(first, 0, 30)  # before it owns anything
+        settle(first)
+        fetched_again()
+        with node(mock_kafka, state, keys) as second:
+            send(second, 30, 45)
+            settle(first, second)
+            send(first, 45, 60)
+            catch_up(first, second)
+            hosts = [{labels.get("host") for labels in exported(one)} - {None} for one in (first, second)]
+            assert (all(hosts), hosts[0] & hosts[1], len(hosts[0] | hosts[1])) == (True, set(), 24)
+            urls = {number: one.daemon.url for one in (first, second) for number in one.daemon.shards}
+            assert {number: owner.url for number, owner in first.daemon.owners().items()} == urls
+            fetched_again()
+            send(second, 60, 75)
+        send(first, 75, 90)
+        settle(first)
+        fetched_again()
+        states = {name: state for some in on_engines(learnt, first).values() for name, state in some.items()}
+        assert {name: state for name, state in states.items() if "load" in name} == learnt(feed.reference()[0])
+        assert not first.daemon.failures.counts
+
+        wait_until(lambda: first.get("/api/v1/alerts").status == 200, PATIENCE)
+        for shard in first.daemon.shards.values():
+            first.run(shard.keeper.snapshot())
+        backup.command(tmp_path / "backup", state_dir=state)
+        backed_up = Tenure(tmp_path / "backup", 2, Owner("restored", "http://restored")).folder
+        assert [path.name for path in snapshots(backed_up).values()] == [
+            max(snapshots(first.daemon.shards[2].state_dir).values()).name
+        ]
+        assert (tmp_path / "backup/desk/0/alerts.sqlite").exists()
+        assert cluster_key(tmp_path / "backup", "tidegauge", PARTITIONS) == first.daemon.key
+
+    for name in ("q0", "q1", "q2", "q3"):
+        spans = [(int(form["start"]), int(form["end"])) for _, _, form in server.requests if form["query"] == name]
+        points = Counter(point for start, end in spans for point in range(start, end + 1))
+        assert len(points) == max(points) - min(points) + 1
+        # Each of the two hand-overs may cut one fetch short, which the next owner then repeats.
+        assert len(spans) - len({start for start, _ in spans}) <= 2
+
+
+def test_one_node_through_commands_a_reload_a_stolen_partition_and_a_damaged_snapshot(mock_kafka, tmp_path, caplog):
+    keys, now = {"limits": {"max_series": 40}}, time.time()
+
+    def send(turn, count):
+        records = [{"metric": f"m{n}", "timestamp": now - 100 + turn, "value": turn} for n in range(count)]
+        assert only.send(records).status == 200
+
+    def total(function):
+        return sum(on_engines(function, only).values())
+
+    with node(mock_kafka, tmp_path, keys) as only:
+        settle(only)
+        send(0, 40)
+        assert total(lambda engine: engine.judged) == 40
+        wait_until(lambda: total(lambda engine: engine.registry.limit) <= 40 + PARTITIONS, PATIENCE)
+        send(1, 80)
+        assert total(lambda engine: len(engine.registry)) <= 40 + PARTITIONS
+        assert only.metric("tidegauge_samples_dropped_total", reason="series_limit") >= 40 - PARTITIONS
+
+        keys |= {"limits": {"max_series": 1000}, "rules": [{"severity": "page"}]}
+        assert only.post("/-/reload").status == 200
+        wait_until(lambda: total(lambda engine: len(engine.config.rules)) == PARTITIONS, PATIENCE)
+        send(2, 80)
+        shard = only.daemon.shards[1]
+        only.run(shard.keeper.snapshot())
+        assert len(only.run(shard.submit(lambda engine: Forget(engine.registry.ids()[:2]))).forgotten) == 2
+        assert total(lambda engine: len(engine.registry)) == 78
+
+        before = on_engines(learnt, only)
+        (path,) = snapshots(shard.state_dir).values()
+        path.write_bytes(path.read_bytes()[:-1])
+        Tenure(tmp_path, 1, Owner("a node that was frozen", "http://gone"))
+        wait_until(lambda old=shard: only.daemon.shards.get(1, old) is not old, PATIENCE)
+        assert on_engines(learnt, only) == before
+        assert "is damaged" in caplog.text
+        engine = weakref.ref(shard.journal.engine)
+        del shard
+        wait_until(lambda: gc.collect() >= 0 and engine() is None, PATIENCE, "the old engine's memory to be freed")
+
+        keys["cluster"] = keys["cluster"] | {"session_timeout": "9s"}
+        assert "only a restart can change cluster" in only.post("/-/reload").text
+
+
+def test_a_topic_with_another_number_of_partitions_is_refused(mock_kafka, tmp_path):
+    keys = {"cluster": section(mock_kafka) | {"partitions": 12}}
+    with pytest.raises(InputError, match="tidegauge already has 4"), node(mock_kafka, tmp_path, keys):
+        pass
+
+
+def test_a_cluster_needs_its_state_folder():
+    with pytest.raises(ValueError, match="remove `durable: false`"):
+        Config.model_validate({"cluster": {"brokers": ["kafka:9092"]}, "storage": {"durable": False}})

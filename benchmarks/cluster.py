@@ -16,7 +16,7 @@ import cramjam
 import psutil
 
 from benchmarks.fleet import Body, Protocol, fleet
-from benchmarks.ingest import CONNECTIONS, REMOTE_WRITE, REQUEST_SAMPLES, TIMED, UNIT, WARM_UP, Receiver
+from benchmarks.ingest import REMOTE_WRITE, REQUEST_SAMPLES, TIMED, UNIT, WARM_UP, Receiver
 from benchmarks.table import Row, show
 from tests.integration.kafka_broker import Broker
 from tests.integration.servers import Server, Servers, eventually
@@ -30,7 +30,7 @@ from tidegauge.config.cluster import Cluster
 from tidegauge.service.journal import wall_clock
 from tidegauge.sources.remote_write import decode_write_v1
 
-TURNS = 4  # the contenders take turns, so that a change in the machine's speed meets them alike
+TURNS = 2  # the contenders take turns, so that a change in the machine's speed meets them alike
 
 
 class Contender(Receiver):
@@ -39,14 +39,14 @@ class Contender(Receiver):
         self.sent = 0
 
     def cost(self, bodies: list[Body], samples: int, scrapes: int) -> float:
-        """The processor time until every sample has been judged."""
+        """The processor time until every sample has been judged. A node is never quite idle."""
         process = psutil.Process(self.server.process.pid)
         before = sum(process.cpu_times()[:4])
-        self._send(REMOTE_WRITE, [bodies[first::CONNECTIONS] for first in range(CONNECTIONS)], scrapes)
+        self._send(REMOTE_WRITE, bodies, scrapes)
         self.sent += samples * scrapes
         while self.total("tidegauge_samples_total") < self.sent:
             time.sleep(0.5)
-        return self.cpu_when_idle() - before
+        return sum(process.cpu_times()[:4]) - before
 
     def total(self, metric: str) -> float:
         text = self.server.request("/metrics")

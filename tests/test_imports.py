@@ -31,8 +31,6 @@ EXCEPTIONS = {
     # The engine calls its optional stages through a protocol, and loads one by name when a config asks for it.
     ("engine.stages", "groups"),
     ("engine.stages", "plugins"),
-    # A config that names a plug-in asks the catalogue whether it exists.
-    ("config.plugins", "plugins"),
 }
 
 

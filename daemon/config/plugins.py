@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, ValidationInfo, model_validator
 
 from tidegauge.config.fields import PositiveDuration, Section, Several
+from tidegauge.config.plugin_classes import check
 from tidegauge.times import HOUR, SECOND
 
 MAX_PLUGINS = 8
@@ -42,8 +43,6 @@ class Plugin(Section):
         if self.timeout > HOUR:
             raise ValueError("`timeout` is at most 1h")
         if info.context != STORED:
-            from tidegauge.plugins.catalogue import check
-
             check(self.name, self.parameters)
         return self
 

@@ -12,8 +12,8 @@ from sklearn.utils.validation import has_fit_parameter
 
 from tidegauge.config.fields import suggestion
 from tidegauge.config.learned import DEEPEST, Learned
+from tidegauge.config.plugin_classes import build
 from tidegauge.errors import InputError
-from tidegauge.plugins.catalogue import build
 from tidegauge.plugins.learned import FEATURES, Floats
 
 LOGISTIC = "LogisticRegression"

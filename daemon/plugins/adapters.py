@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from tidegauge.plugins.catalogue import build
+from tidegauge.config.plugin_classes import build
 
 Floats = NDArray[np.float64]
 

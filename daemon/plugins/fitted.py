@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tidegauge.config.plugin_classes import find, interface
 from tidegauge.config.plugins import Plugin
 from tidegauge.plugins.adapters import ADAPTERS, Adapter, Arima, BatchDetector, DriftDetector, Ets, Floats, Forecaster
-from tidegauge.plugins.catalogue import find, interface
 from tidegauge.plugins.opinions import ERROR, FEATURES, VALUE, no_opinions
 
 RARE = 0.995  # a quantile, since a record would let one incident hide the next

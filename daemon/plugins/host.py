@@ -14,8 +14,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from tidegauge.config.plugin_classes import find
 from tidegauge.config.plugins import Plugin
-from tidegauge.plugins.catalogue import find
 from tidegauge.plugins.fitted import Fitted
 from tidegauge.times import SECOND
 

@@ -5,8 +5,8 @@ import warnings
 import numpy as np
 import pytest
 
+from tidegauge.config.plugin_classes import find
 from tidegauge.config.plugins import Plugin
-from tidegauge.plugins.catalogue import find
 from tidegauge.plugins.fitted import Fitted
 
 WINDOW, SPIKE = 300, 25

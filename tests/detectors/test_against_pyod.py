@@ -68,6 +68,15 @@ def test_forest_ranks_points_as_pyod_does(shape):
     assert np.mean(found) == pytest.approx(np.mean(expected), abs=0.015)
 
 
+@pytest.mark.parametrize("shape", ["normal", "heavy tails", "two clusters", "correlated"])
+def test_engine_forests_rank_points_as_pyods_full_trees_do(shape):
+    history, queries = split(shape, 256)
+    expected = IForest(200, max_samples=64, random_state=0).fit(history).decision_function(queries)
+    forests = [IsolationForest.for_engine(3, seed=seed, stagger=False) for seed in range(40)]
+    found = np.mean([statistics(forest, history, queries) for forest in forests], axis=0)
+    assert spearmanr(found, expected).statistic >= 0.9
+
+
 def usual_path_length(n):
     return np.where(n > 2, 2 * (np.log(np.maximum(n - 1, 1)) + np.euler_gamma) - 2 * (n - 1) / n, n - 1)
 
@@ -81,7 +90,7 @@ def path_lengths(tree, queries, levels):
 
 @pytest.mark.parametrize("shape", ["normal", "heavy tails", "two clusters"])
 @pytest.mark.parametrize("sample_size", [64, 40])
-def test_engine_forests_average_to_pyods(shape, sample_size):
+def test_engine_forests_average_to_pyods_cut_short(shape, sample_size):
     history, queries = split(shape, 128)
     trees = IForest(200, max_samples=sample_size, random_state=0).fit(history).estimators_
     lengths = [path_lengths(tree, queries, levels=5) for tree in trees]

@@ -11,6 +11,8 @@ SHAPES = {
     "ties": lambda random, n: random.integers(0, 6, n).astype(float),
     "mostly zeros": lambda random, n: random.exponential(size=n) * (random.random(n) < 0.1),
     "near 1e12": lambda random, n: 1e12 + random.integers(0, 1000, n),
+    "tiny": lambda random, n: 1e-200 * random.normal(size=n),
+    "signed zeros": lambda random, n: random.choice([-0.0, 0.0, -1.0, 1.0], n, p=[0.4, 0.4, 0.1, 0.1]),
     "ramp": lambda random, n: np.arange(n, dtype=float),
     "flat stretches": lambda random, n: np.repeat(random.normal(size=n // 100), 100),
 }

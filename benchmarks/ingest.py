@@ -1,6 +1,9 @@
 """Samples per CPU-second of a whole daemon at its default settings, through each way in, beside Prometheus.
 
 Prometheus only stores the samples, and must be on the PATH. Every figure is checked against the daemon's own count.
+
+Scrapes are sent as fast as they are taken, and cover under an hour. So the series have no seasons yet, and work that
+goes by the clock is mostly left out on both sides: our snapshots of a large fleet, and Prometheus's compactions.
 """
 
 import argparse

@@ -20,6 +20,7 @@ from tests.stress.load import MB, Fleet, cpu_seconds, deliver, resident
 PROBES = 300
 PROBE_SECONDS = 0.2
 SCRAPE_SECONDS = 5
+# The fleet has the default models. A probe has one plain detector, so that each of its spikes is sure to page.
 RULES = [{"notify": False}, {"match": "probe", "notify": True, "verdict": "vote", "detectors": {"mad": {}}}]
 STORAGE = {"snapshot_interval": "20s", "snapshot_traffic": "1GB"}  # far more often than by default
 

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("tidegauge")
 
-REVIEW_SECONDS = 0.5
+REVIEW_SECONDS = 1
 COMMAND_SECONDS = 30
 
 

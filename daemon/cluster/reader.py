@@ -14,8 +14,8 @@ from tidegauge.service.failures import Failures
 MOST_MESSAGES, MOST_BYTES = 1000, 4 * 2**20
 _FETCHING = RECONNECTING | {
     # The broker gathers messages for this long, since a batch costs the engine the same overhead whatever its size.
-    "fetch.wait.max.ms": 200,
-    "fetch.min.bytes": 2**20,
+    "fetch.wait.max.ms": 500,
+    "fetch.min.bytes": 2**21,
     "queued.max.messages.kbytes": 8192,
     "fetch.queue.backoff.ms": 20,
 }
@@ -42,7 +42,7 @@ class Reader:
 
     def _read(self) -> list[tuple[int, bytes]]:
         found: list[tuple[int, bytes]] = []
-        size, messages = 0, self._consumer.consume(1, 0.5)
+        size, messages = 0, self._consumer.consume(1, 1.0)
         while messages:
             for message in messages:
                 if (error := message.error()) is None:

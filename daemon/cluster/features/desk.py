@@ -12,7 +12,7 @@ from tidegauge.engine.results import Results
 from tidegauge.service.catching_up import fetches_of
 from tidegauge.times import SECOND
 
-BEAT_INTERVAL = SECOND // 2
+BEAT_INTERVAL = SECOND
 MOST_UNSENT = 20  # bulletins, beyond which a beat would only lengthen the queue
 
 

@@ -1,0 +1,54 @@
+"""The pipeline judges several series at once, in scratch space that the next ones use again. Nothing may carry over."""
+
+import numpy as np
+import pytest
+
+from tests.conformance.streams import START, STEP, assert_same_bits
+from tidegauge.config import Config
+from tidegauge.engine.engine import Engine
+from tidegauge.engine.stream import Batch
+from tidegauge.series import Series
+from tidegauge.times import SECOND
+
+SERIES, SAMPLES = 70, 1000  # more than 64, since a wave knows its rows only by their last six bits
+RULES = [
+    {"match": '{kind="1"}', "missing": "zero"},
+    {"match": '{kind="2"}', "direction": "down"},
+    {"match": '{kind="3"}', "verdict": "vote"},
+]
+
+
+def troubled(random):
+    """Times and values with a late start, gaps, missing values, spikes, a step and perhaps a glitch to begin with."""
+    steps = random.integers(300) + np.cumsum(random.choice([1, 6, 40], SAMPLES, p=[0.98, 0.015, 0.005]))
+    values = 20 + 5 * np.sin(2 * np.pi * steps * STEP / 86_400) + random.standard_t(3, SAMPLES)
+    values[random.integers(SAMPLES) :] += random.choice([0, 40, -15])
+    values[random.integers(SAMPLES, size=4)] *= 10
+    values[0] *= random.choice([1, 1e6])
+    values = np.round(values, random.choice([-1, 0, 6])) * random.choice([1e-12, 1, 1e12])
+    values[random.random(SAMPLES) < 0.02] = np.nan
+    return (START + STEP * steps) * SECOND, values
+
+
+def judge(times, values, batches):
+    engine = Engine(Config.model_validate({"rules": RULES}), details=True)
+    ids = engine.register([Series.of("load", {"host": str(i), "kind": str(i % 5)}) for i in range(SERIES)])
+    results = [engine.apply(Batch(ids[at // SAMPLES], times[at], values[at])) for at in batches]
+    rows = np.concatenate([result.rows for result in results])
+    details = np.concatenate([np.column_stack(list(result.details.values())) for result in results])
+    table = np.column_stack([*(rows[name] for name in rows.dtype.names), details])
+    alerts = sorted(repr(alert) for result in results for alert in result.alerts)
+    return table[np.lexsort((rows["time"], rows["id"]))], alerts
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_troubled_fleet_gets_the_results_of_each_series_alone(seed):
+    random = np.random.default_rng(seed)
+    times, values = map(np.concatenate, zip(*(troubled(random) for _ in range(SERIES)), strict=True))
+    alone, alerts = judge(times, values, np.split(np.arange(len(times)), SERIES))
+    assert len(alerts) > SERIES
+    in_time_order = np.lexsort((random.random(len(times)), times))
+    for batches in [in_time_order], np.split(in_time_order, np.unique(random.integers(1, len(times), 300))):
+        together, their_alerts = judge(times, values, batches)
+        assert_same_bits(together, alone)
+        assert their_alerts == alerts

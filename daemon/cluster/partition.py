@@ -86,8 +86,8 @@ class Partition(Shard):
             self._attach(features, "attach_shard")
             self._attach(cluster_features, "attach_partition")
             stack.push_async_callback(self._run_stop_hooks)
+            await asyncio.to_thread(self._tenure.remove_predecessors)  # first, or failed recoveries would pile up
             offset = await self.worker.call(self.keeper.recover)
-            await asyncio.to_thread(self._tenure.remove_predecessors)
             self.metrics.register(self.keeper)
             self.reader = Reader(self.node.cluster, self.number, offset, self.failures)
             stack.callback(self.reader.close)

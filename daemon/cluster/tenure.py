@@ -78,7 +78,7 @@ class Tenure:
     """One node's hold on one partition. Making it takes the partition over, or raises `OSError` or `Superseded`."""
 
     def __init__(self, root: Path, number: int, owner: Owner) -> None:
-        self._home = root / "partitions" / str(number)
+        self._home, self._lost = root / "partitions" / str(number), False
         for folder in self._home.parent, self._home:
             folder.mkdir(mode=0o700, exist_ok=True)
         self.generation = max(_generations(self._home), default=0)
@@ -104,15 +104,19 @@ class Tenure:
             sync_folder(folder)
 
     def held(self) -> bool:
-        """Opening a file asks an NFS server, where looking at it would ask a cache."""
+        """Once false, it stays so even if the error passes: whoever was told has stopped work or dropped some.
+
+        Opening a file asks an NFS server, where looking at it would ask a cache.
+        """
         try:
             os.close(os.open(self.folder / _OWNER, os.O_RDONLY))
         except OSError:
-            return False
-        return True
+            self._lost = True
+        return not self._lost
 
     def remove_predecessors(self) -> None:
-        for folder in self._earlier():
+        """A successor that came before this folder was complete is linking from one of them."""
+        for folder in self._earlier() if self.held() else ():
             shutil.rmtree(folder, ignore_errors=True)
 
     def release(self) -> None:

@@ -51,6 +51,23 @@ def test_a_takeover_that_died_halfway_is_passed_over(tmp_path):
     assert list(snapshots(Tenure(tmp_path, 0, C).folder)) == [10]
 
 
+def test_a_node_that_was_overtaken_leaves_the_folder_that_its_successor_links_from(tmp_path):
+    snapshot(first := Tenure(tmp_path, 0, A), 10)
+    overtaken = Tenure(tmp_path, 0, B)
+    (overtaken.folder / "owner.json").unlink()  # as far as its successor has come
+    overtaken.remove_predecessors()
+    assert list(snapshots(first.folder)) == [10]
+
+
+def test_a_hold_that_was_in_doubt_does_not_come_back(tmp_path):
+    """Or the partition would go on with no postman, and the desk without the news that it dropped."""
+    tenure = Tenure(tmp_path, 0, A)
+    away = (tmp_path / "partitions").rename(tmp_path / "unmounted")
+    assert not tenure.held()
+    away.rename(tmp_path / "partitions")
+    assert not tenure.held()
+
+
 def test_of_nodes_that_claim_at_once_one_holds_and_it_has_the_state(tmp_path):
     def claim(owner):
         try:

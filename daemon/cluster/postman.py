@@ -10,6 +10,7 @@ from tidegauge.cluster.partition import Partition
 
 RETRY_SECONDS = 0.5
 FLUSH_SECONDS = 10
+MOST_WAITING_ROWS = 500_000  # 13 MB
 
 
 class Postman:
@@ -22,7 +23,7 @@ class Postman:
         self._held, self._failures = partition.held, node.failures
         self._news, self._closed = threading.Condition(), threading.Event()
         self._waiting: list[Bulletin] = []
-        self._posted = self._delivered = 0
+        self._posted = self._delivered = self._waiting_rows = 0
         threading.Thread(target=self._run, name=f"bulletins {partition.number}", daemon=True).start()
 
     @property
@@ -30,7 +31,11 @@ class Postman:
         return self._posted - self._delivered
 
     def post(self, bulletin: Bulletin) -> None:
+        """Samples may go on coming while the desk's topic takes nothing. Their rows only explain incidents."""
         with self._news:
+            if self._waiting_rows >= MOST_WAITING_ROWS:
+                bulletin.rows = bulletin.rows[:0].copy()
+            self._waiting_rows += len(bulletin.rows)
             self._waiting.append(bulletin)
             self._posted += 1
             self._news.notify_all()
@@ -53,7 +58,7 @@ class Postman:
         for number in count():
             with self._news:
                 self._news.wait_for(lambda: self._waiting or self._closed.is_set())
-                bulletins, self._waiting = self._waiting, []
+                bulletins, self._waiting, self._waiting_rows = self._waiting, [], 0
             with self._failures.contained("bulletins"):
                 if not all(map(self._deliver, self._wrap(number, encode(bulletins)))):
                     self.close()

@@ -3,17 +3,22 @@
 import asyncio
 import os
 from collections import Counter
+from concurrent.futures import Future
+from contextlib import closing
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from tests.daemon_process import wait_until
 from tests.sinks.webhook import Webhook
-from tidegauge.cluster.bulletin import BRIEF, Bulletin
+from tidegauge.cluster import postman
+from tidegauge.cluster.bulletin import BRIEF, Bulletin, decode
 from tidegauge.cluster.desk_folder import take_over
 from tidegauge.cluster.gathering import LONGEST_SECONDS, Gathering
 from tidegauge.cluster.parcels import PARCEL_SIZE, Unpacker, parcels
 from tidegauge.config.alerts import Receiver
+from tidegauge.service.failures import Failures
 from tidegauge.sinks.courier import WebhookCourier
 from tidegauge.store.outbox import Outbox
 
@@ -39,6 +44,24 @@ def test_letters_survive_repeats_other_senders_and_a_sender_that_dies():
 def test_a_foreign_message_is_refused(parcel):
     with pytest.raises(ValueError, match="not from a node with this state folder"):
         Unpacker(KEY, 0).add(0, parcel)
+
+
+def test_while_the_topic_takes_nothing_rows_do_not_pile_up_and_no_other_news_is_lost(tmp_path, monkeypatch):
+    monkeypatch.setattr(postman, "MOST_WAITING_ROWS", 100)
+    sent, taken = [], Future()
+    broker = SimpleNamespace(send=lambda topic, partition, parcel: sent.append(parcel) or taken)
+    node = SimpleNamespace(key=KEY, broker=broker, cluster=SimpleNamespace(events_topic="events"), failures=Failures())
+    partition = SimpleNamespace(node=node, number=0, state_dir=tmp_path / "1", held=lambda: True)
+    with closing(postman.Postman(partition)) as one:
+        one.post(beat(0))
+        wait_until(lambda: sent)
+        for position in range(50):
+            one.post(Bulletin(0, position, 0, np.zeros(50, BRIEF), gone=[position]))
+        taken.set_result(0)
+        wait_until(lambda: not one.backlog)
+    bulletins = decode(Unpacker(KEY, 0).add(0, sent[1]))
+    assert [one.gone for one in bulletins] == [[position] for position in range(50)]
+    assert sum(len(one.rows) for one in bulletins) == 100
 
 
 def alerting(shard):

@@ -128,7 +128,9 @@ class Partition(Shard):
 
     async def _review(self) -> None:
         while await asyncio.to_thread(self.held):
-            await self.keeper.review(self.node.storage_share())
+            # They fall due together, and each would stand still for as long as the disk takes for all.
+            if not any(one.keeper.busy for one in self.node.owned.values()):
+                await self.keeper.review(self.node.storage_share())
             if (ahead := self.player.stamp - wall_clock()) > MINUTE:
                 self.failures.warn(
                     "clock", f"Some node's clock is {format_duration(ahead, terms=2)} ahead of this one's."
@@ -138,9 +140,11 @@ class Partition(Shard):
 
     async def _manage(self) -> None:
         """Catch up, become ready, and from then on keep the stream's config and room like the node's."""
-        started = time.monotonic()
+        started, attached_with = time.monotonic(), self.config
         await self._configure()
         await self._begin()
+        if self.config is not attached_with:  # the node was reloaded while the snapshot was being read
+            await self._run_contained(self.on_reload, "reload")
         self.node.shards[self.number] = self
         log.info(
             "Took over partition %d, with %d series, in %.1f s.",

@@ -5,6 +5,7 @@ import logging
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -40,9 +41,13 @@ class Keeper(Collector):
         self._busy_before, self._written_before = 0.0, 0
         self._snapshot_bytes, self._longest_pause = 0, 0.0
 
+    @property
+    def busy(self) -> bool:
+        return bool(self._saving and not self._saving.done())
+
     async def review(self, storage: Storage) -> None:
         """Start a snapshot if one is due."""
-        if self._saving and not self._saving.done():
+        if self.busy:
             return
         if self._journal.write_error:
             await asyncio.to_thread(drop_spare, self._folder)
@@ -91,7 +96,11 @@ class Keeper(Collector):
         self._saved_at, self._saved_size = min(snapshot.stat().st_mtime, time.time()), snapshot.stat().st_size
 
     async def _take(self) -> None:
-        await asyncio.to_thread(self._save)
+        """On a thread of its own: a node's snapshots could fill the loop's few, for which requests then wait."""
+        thread = ThreadPoolExecutor(1, "snapshot")
+        saving = self._loop.run_in_executor(thread, self._save)
+        thread.shutdown(wait=False)
+        await saving
 
     def _save(self) -> None:
         began_at, self._longest_pause = time.time(), 0.0

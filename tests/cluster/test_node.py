@@ -1,9 +1,13 @@
 """Each rebalance of the mock takes some seconds, so one story covers several things."""
 
+import asyncio
 import gc
+import threading
 import time
 import weakref
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -13,6 +17,7 @@ from tests.daemon_process import wait_until
 from tests.service.workload import CONFIG, Workload, learnt
 from tests.sources.test_queries import server  # noqa: F401
 from tidegauge.cli import backup
+from tidegauge.cluster.snapshots import PartitionKeeper
 from tidegauge.cluster.tenure import Owner, Tenure, cluster_key
 from tidegauge.config import Config
 from tidegauge.engine.stream import Forget
@@ -120,6 +125,40 @@ def test_one_node_through_commands_a_reload_a_stolen_partition_and_a_damaged_sna
 
         keys["cluster"] = keys["cluster"] | {"session_timeout": "9s"}
         assert "only a restart can change cluster" in only.post("/-/reload").text
+
+
+def test_slow_snapshots_come_in_turn_and_hold_up_no_sender_and_a_reload_during_a_takeover_is_kept(
+    mock_kafka, tmp_path, monkeypatch
+):
+    keys, loaded, written = {}, threading.Event(), threading.Event()
+    recover, save, saving = PartitionKeeper.recover, PartitionKeeper._save, []
+    monkeypatch.setattr(PartitionKeeper, "recover", lambda self: (loaded.wait(), recover(self))[1])
+    monkeypatch.setattr(PartitionKeeper, "_save", lambda self: (saving.append(self), written.wait(), save(self)))
+
+    with node(mock_kafka, tmp_path, keys) as only, ExitStack() as stack:
+        stack.callback(loaded.set)
+        stack.callback(written.set)
+        wait_until(lambda: len(only.daemon.owned) == PARTITIONS, PATIENCE)
+        keys["exports"] = {"kafka": [mock_kafka.section | {"topic": "results"}]}
+        assert only.post("/-/reload").status == 200
+        loaded.set()
+        settle(only)
+        assert only.send([{"metric": "orders", "value": 1}]).status == 200
+        catch_up(only)
+        assert only.metric("tidegauge_export_messages_produced_total") == 1
+
+        async def leave_one_thread():
+            asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+
+        only.run(leave_one_thread())
+        asked, share = [], only.daemon.storage_share().model_copy(update={"snapshot_interval": 0})
+        monkeypatch.setattr(only.daemon, "storage_share", lambda: share)
+        wait_until(lambda: saving, PATIENCE)
+        for shard in only.daemon.shards.values():
+            monkeypatch.setattr(shard, "held", lambda number=shard.number: not asked.append(number))
+        wait_until(lambda: all(asked.count(number) > 2 for number in range(PARTITIONS)), PATIENCE)
+        assert only.send([{"metric": "orders", "value": 2}]).status == 200
+        assert len(saving) == 1
 
 
 def test_a_topic_with_another_number_of_partitions_is_refused(mock_kafka, tmp_path):

@@ -24,7 +24,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations:
-              summary: tidegauge cannot write its state folder, and refuses all samples. Is the disk full?
+              summary: tidegauge cannot write its log, and refuses all samples. Is the disk full, or a cluster's Kafka down?
 
   - interval: 1m
     input_series:

@@ -14,7 +14,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: tidegauge cannot write its state folder, and refuses all samples. Is the disk full?
+          summary: tidegauge cannot write its log, and refuses all samples. Is the disk full, or a cluster's Kafka down?
 
       - alert: TidegaugeNoSamples
         expr: sum without (partition) (rate(tidegauge_samples_total[10m])) == 0 and sum without (partition) (tidegauge_series) > 0

@@ -77,6 +77,33 @@ def test_the_dashboards_have_grafanas_types(tmp_path):
     assert set(re.findall(r"(\w+)\.ts\(", output)) == {"misspelt"}, output
 
 
+def test_the_daemons_dashboard_adds_up_a_nodes_partitions(tmp_path):
+    panels = json.loads((DEPLOY / "grafana/dashboards/daemon.json").read_text())["panels"]
+    shared = ["series", "samples_total", "engine_cpu_seconds_total", "snapshot_timestamp_seconds"]
+    shared += ["samples_dropped_total", "storage_written_bytes_total"]
+    series = [f'tidegauge_{name}{{instance="a",partition="{number}"}}' for name in shared for number in (0, 1)]
+    queries = [
+        target["expr"].replace("$instance", "a").replace("$__rate_interval", "5m")
+        for panel in panels
+        for target in panel["targets"]
+        if any(f"tidegauge_{name}{{" in target["expr"] for name in shared)
+    ]
+    assert len(queries) >= len(shared)
+    case = {
+        "interval": "1m",
+        "input_series": [
+            {"series": one, "values": "1+1x9"} for one in [*series, 'tidegauge_series_limit{instance="a"}']
+        ],
+        "promql_expr_test": [
+            {"expr": f"count({query})", "eval_time": "9m", "exp_samples": [{"labels": "{}", "value": 1}]}
+            for query in queries
+        ],
+    }
+    (file := tmp_path / "panels.yml").write_text(yaml.safe_dump({"tests": [case]}))
+    status, output = run("promtool", "test", "rules", file)
+    assert status == 0, output
+
+
 def test_the_daemons_configs_are_valid():
     config_map = next(yaml.safe_load_all((DEPLOY / "kubernetes/tidegauge.yml").read_text()))
     assert Config.model_validate(yaml.safe_load(config_map["data"]["tidegauge.yml"])).alerts.alertmanagers == ()

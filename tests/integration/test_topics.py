@@ -102,6 +102,10 @@ def test_unkeyed_events_count_once_though_the_daemon_and_the_broker_are_killed(b
         found = [json.loads(message.value()) for message in messages(broker.address, results)]
         return {(one["timestamp"], one["value"]) for one in found}
 
+    def lags():
+        lines = daemon.get("/metrics").text.splitlines()
+        return [float(line.split()[-1]) for line in lines if line.startswith("tidegauge_input_lag_messages{")]
+
     with DaemonProcess(tmp_path, config) as daemon:
         wait_until(lambda: daemon.metric("tidegauge_samples_total"), PATIENCE)
         daemon.kill()
@@ -114,6 +118,5 @@ def test_unkeyed_events_count_once_though_the_daemon_and_the_broker_are_killed(b
         broker.start()
         write(range(500, minutes))
         wait_until(lambda: len(takings()) >= minutes - 20, PATIENCE)
-        wait_until(lambda: daemon.metric("tidegauge_input_lag_messages") == 0, PATIENCE)
-        assert daemon.get("/metrics").text.count("\ntidegauge_input_lag_messages{") == 4
+        wait_until(lambda: lags() == [0] * 4, PATIENCE)  # there are none while it joins the group again
     assert {value for _, value in sorted(takings())[: minutes - 20]} == {each * order["cart"]["total"]}

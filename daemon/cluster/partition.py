@@ -128,9 +128,9 @@ class Partition(Shard):
 
     async def _review(self) -> None:
         while await asyncio.to_thread(self.held):
-            # They fall due together, and each would stand still for as long as the disk takes for all.
-            if not any(one.keeper.busy for one in self.node.owned.values()):
-                await self.keeper.review(self.node.storage_share())
+            storage, keepers = self.node.storage_share(), (one.keeper for one in self.node.owned.values())
+            if self.keeper.is_due(storage) and self.keeper.has_turn(keepers, storage):
+                await self.keeper.review(storage)
             if (ahead := self.player.stamp - wall_clock()) > MINUTE:
                 self.failures.warn(
                     "clock", f"Some node's clock is {format_duration(ahead, terms=2)} ahead of this one's."

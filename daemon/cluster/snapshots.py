@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+from collections.abc import Iterable
 from pathlib import Path
 
 from tidegauge.cluster.player import Player
+from tidegauge.config.storage import Storage
 from tidegauge.service.keeper import Keeper
 from tidegauge.service.shard import Shard
 from tidegauge.store.damage import Damaged, set_aside
@@ -29,6 +31,10 @@ class PartitionKeeper(Keeper):
             except Damaged as damage:
                 log.error("%s. Moved it to %s, and going back further in the topic instead.", damage, set_aside(path))
         return None
+
+    def has_turn(self, keepers: Iterable["PartitionKeeper"], storage: Storage) -> bool:
+        """One at a time, or each partition would stand still while the disk takes them all. The stalest goes first."""
+        return not any(one.busy or (one._saved_at < self._saved_at and one.is_due(storage)) for one in keepers)
 
     def _load(self, path: Path) -> int:
         with path.open("rb") as file:

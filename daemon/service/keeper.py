@@ -51,15 +51,17 @@ class Keeper(Collector):
             return
         if self._journal.write_error:
             await asyncio.to_thread(drop_spare, self._folder)
-            return
+        elif self.is_due(storage):
+            self._saving = asyncio.create_task(self._take())
+
+    def is_due(self, storage: Storage) -> bool:
         age = time.time() - self._saved_at
         wanted = (
             age >= storage.snapshot_interval / SECOND
             or self._journal.busy_seconds - self._busy_before >= storage.max_replay / SECOND
             or self._logged - self._written_before >= storage.max_log_size
         )
-        if wanted and abs(age) >= self._saved_size / storage.snapshot_traffic and time.monotonic() >= self._retry_at:
-            self._saving = asyncio.create_task(self._take())
+        return wanted and abs(age) >= self._saved_size / storage.snapshot_traffic and time.monotonic() >= self._retry_at
 
     async def snapshot(self) -> None:
         """Take one now, in place of any that is under way. A failure is reported, and loses nothing."""

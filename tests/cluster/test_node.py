@@ -159,6 +159,9 @@ def test_slow_snapshots_come_in_turn_and_hold_up_no_sender_and_a_reload_during_a
         wait_until(lambda: all(asked.count(number) > 2 for number in range(PARTITIONS)), PATIENCE)
         assert only.send([{"metric": "orders", "value": 2}]).status == 200
         assert len(saving) == 1
+        written.set()
+        wait_until(lambda: len(saving) >= PARTITIONS, PATIENCE)
+        assert len(set(saving[:PARTITIONS])) == PARTITIONS
 
 
 def test_a_topic_with_another_number_of_partitions_is_refused(mock_kafka, tmp_path):

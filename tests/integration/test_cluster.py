@@ -219,13 +219,18 @@ def test_nodes_die_freeze_and_join_and_the_broker_restarts_and_nothing_is_lost_o
     feed.ending.set()
     feed.join()
     engine, alerts = feed.replayed()
+    # The group may yet be formed anew after the broker's restart. With one node left, no partition can move at the end.
+    last, *leaving = nodes.working
+    for node in leaving:
+        node.process.terminate()
+        nodes.without(node)
+    assert [node.process.wait(PATIENCE) for node in leaving] == [0, 0]
     nodes.settle()
     wait_until(lambda: nodes.total("tidegauge_samples_total") >= engine.judged, PATIENCE, "every sample to be judged")
     wait_until(lambda: len(news(direct)) >= len(alerts), PATIENCE, "every alert to be sent")
     time.sleep(3)  # for a second page to get through Alertmanager
-    for node in nodes.working:
-        node.process.terminate()
-    assert [node.process.wait(PATIENCE) for node in nodes.working] == [0, 0, 0]
+    last.process.terminate()
+    assert last.process.wait(PATIENCE) == 0
 
     engines = saved_engines(nodes.state_dir)
     assert sum(one.judged for one in engines) == engine.judged == len(feed.acknowledged) * len(SERIES)

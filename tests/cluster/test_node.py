@@ -24,6 +24,9 @@ from tidegauge.engine.stream import Forget
 from tidegauge.errors import InputError
 from tidegauge.store.snapshot_file import snapshots
 
+# Loading a kernel counts as time to replay, and could bring on a snapshot that a test does not expect.
+NO_EARLY_SNAPSHOTS = {"storage": {"max_replay": "1d"}}
+
 
 def exported(one):
     families = list(text_string_to_metric_families(one.get("/metrics").text))
@@ -34,7 +37,8 @@ def exported(one):
 def test_nodes_join_and_leave_and_learn_what_one_engine_would(mock_kafka, tmp_path, server):  # noqa: F811
     feed, state = Workload(series=24, rounds=90), tmp_path / "state"
     query = server.query | {"step": "1s", "backfill": "15m", "delay": "0"}
-    keys = CONFIG | {"queries": [query | {"name": f"q{number}", "expr": f"q{number}"} for number in range(4)]}
+    keys = CONFIG | NO_EARLY_SNAPSHOTS
+    keys |= {"queries": [query | {"name": f"q{number}", "expr": f"q{number}"} for number in range(4)]}
 
     def send(one, first, last):
         assert one.post("/api/v1/records", feed.body(first, last)).status == 200
@@ -85,7 +89,7 @@ def test_nodes_join_and_leave_and_learn_what_one_engine_would(mock_kafka, tmp_pa
 
 
 def test_one_node_through_commands_a_reload_a_stolen_partition_and_a_damaged_snapshot(mock_kafka, tmp_path, caplog):
-    keys, now = {"limits": {"max_series": 40}}, time.time()
+    keys, now = NO_EARLY_SNAPSHOTS | {"limits": {"max_series": 40}}, time.time()
 
     def send(turn, count):
         records = [{"metric": f"m{n}", "timestamp": now - 100 + turn, "value": turn} for n in range(count)]
@@ -130,7 +134,7 @@ def test_one_node_through_commands_a_reload_a_stolen_partition_and_a_damaged_sna
 def test_slow_snapshots_come_in_turn_and_hold_up_no_sender_and_a_reload_during_a_takeover_is_kept(
     mock_kafka, tmp_path, monkeypatch
 ):
-    keys, loaded, written = {}, threading.Event(), threading.Event()
+    keys, loaded, written = dict(NO_EARLY_SNAPSHOTS), threading.Event(), threading.Event()
     recover, save, saving = PartitionKeeper.recover, PartitionKeeper._save, []
     monkeypatch.setattr(PartitionKeeper, "recover", lambda self: (loaded.wait(), recover(self))[1])
     monkeypatch.setattr(PartitionKeeper, "_save", lambda self: (saving.append(self), written.wait(), save(self)))

@@ -13,7 +13,12 @@ from tidegauge.cluster.parcels import Unpacker
 
 PARCELS_AT_ONCE = 200
 WAIT_SECONDS = 0.25
-_TUNING = {"fetch.wait.max.ms": 250, "fetch.min.bytes": 2**18, "queued.max.messages.kbytes": 16_384, "reconnect.backoff.max.ms": 1000}
+_TUNING = {
+    "fetch.wait.max.ms": 250,
+    "fetch.min.bytes": 2**18,
+    "queued.max.messages.kbytes": 16_384,
+    "reconnect.backoff.max.ms": 1000,
+}
 _RELIED_ON = {"enable.partition.eof": True, "auto.offset.reset": "earliest"}
 
 

@@ -116,8 +116,9 @@ def _learn(constants: Record, state: Record, moment: Record, value: float) -> No
         alpha, beta = rates.level_and_trend(constants, state, moment)
         count_error(state, wariness.clip(missed, VARIANCE_REACH * limit) or missed, 1.0)
         relative = 1 + seasons if constants.multiplicative and seasons > -0.999 else 1.0
-        state.level += alpha * error / relative
-        state.trend += beta * error / relative
+        if moment.trust > wariness.SEASONAL:
+            state.level += alpha * error / relative
+            state.trend += beta * error / relative
         state.ordinary = value
         share, most = missed / unit, limit / abs(unit)
         # The week cannot quite cancel a sharp edge of the day at weekends, and that must not wear the edge away.

@@ -5,6 +5,7 @@ from tidegauge.forecasters import season_table as season
 from tidegauge.forecasters.durations import DAY
 from tidegauge.forecasters.season_table import Spot
 
+SEASONAL = 0.5  # the trust in a recurring event, which teaches the seasons but not the level
 STRENGTH_CYCLES = 2  # the memory of a season's strength
 EDGE_REACH = 1.5  # how far from a table, in its bends, the samples around a sharp edge may lie
 BLUR_REACH = 2.5  # and how large an error, in bends, the edge may be blamed for
@@ -22,7 +23,9 @@ def doubt(
     """What was seen only once at this point of a cycle may or may not happen again."""
     if not table.ready:
         return
-    if moment.step * table.pace < 0.99:  # a sharp edge may lie anywhere between two nodes
+    # The edge of an incident under way is not the day's, though a young table may have taken it in.
+    own_edge = table.period > DAY or not state.untrusted
+    if own_edge and moment.step * table.pace < 0.99:  # a sharp edge may lie anywhere between two nodes
         edge = EDGE_REACH * table.strength * season.bend(table, spot) * unit
         if edge * edge > 9 * state.variance:
             moment.below, moment.above = max(moment.below, edge), max(moment.above, edge)

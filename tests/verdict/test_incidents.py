@@ -262,3 +262,37 @@ def test_a_leak_in_a_wandering_series_is_not_adopted_while_it_grows(step):
     seen = watch(values, step)
     (page,) = [page for page in seen.pages(shop.fault) if page < shop.fault + rows + 60]
     assert seen.firing[page : shop.fault + rows].all()
+
+
+@pytest.mark.parametrize("healthy", [0, 1])
+def test_a_flag_holds_through_its_fourth_long_incident(healthy):
+    shop = Shop(MINUTE)
+    values = np.full(len(shop.days), healthy)
+    for day, hour, hours in (5, 10, 1), (8, 3, 1), (12, 15, 1), (17, 10, 5):
+        values[shop.at(day, hour) : shop.at(day, hour + hours)] = 1 - healthy
+    assert watch(values, shop.step).firing[shop.at(17, 10.25) : shop.at(17, 15)].all()
+
+
+def test_a_deep_fall_holds_through_the_night():
+    shop = Shop(MINUTE)
+    values = traffic(shop)
+    values[shop.fault : shop.fault + shop.rows(30 * HOUR)] *= 0.3
+    assert watch(values, shop.step).firing[shop.fault : shop.fault + shop.rows(20 * HOUR)].all()
+
+
+def test_errors_that_stop_after_days_do_not_page():
+    shop = Shop(MINUTE, days_after=7)
+    rate, end = np.full(len(shop.days), 0.01), shop.fault + 5 * shop.day
+    rate[shop.fault : end] = 50
+    seen = watch(shop.random.poisson(rate), shop.step)
+    assert shop.fault in seen.pages()
+    assert seen.pages(end) == []
+
+
+def test_an_outage_on_the_second_day_holds_and_its_recovery_does_not_page():
+    shop = Shop(MINUTE)
+    values, start, end = shop.wave + shop.noise(), shop.at(1, 10), shop.at(1, 14)
+    values[start:end] *= 0.2
+    seen = watch(values[: 3 * shop.day], shop.step)
+    assert seen.pages() == [start]
+    assert seen.firing[start:end].all()

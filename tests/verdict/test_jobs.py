@@ -70,3 +70,23 @@ def test_the_same_outage_two_days_running_pages_twice(step):
     for start in starts:
         values[start : start + shop.rows(2 * HOUR)] = 0
     assert watch(values, step).pages(shop.settled) == starts
+
+
+@fine_steps
+def test_dips_at_one_time_of_day_excuse_no_outage(step):
+    shop = Shop(step, days_after=8)
+    values = shop.wave + shop.noise()
+    for day in 10, 13, 16:
+        values[shop.at(day, 14) : shop.at(day, 14.5)] *= 0.3
+    values[shop.at(22, 13) : shop.at(22, 15.5)] = 0
+    assert watch(values, step).pages(20 * shop.day) == [shop.at(22, 13)]
+
+
+@fine_steps
+def test_short_bursts_at_one_time_of_day_excuse_no_long_one(step):
+    shop = Shop(step, days_after=8)
+    values = 100 + shop.noise()
+    for day, hour in (10, 14), (13, 15), (16, 14.5):
+        values[shop.at(day, hour) : shop.at(day, hour + 0.1)] += 400
+    values[shop.at(22, 14) : shop.at(22, 16)] += 500
+    assert watch(values, step).firing[shop.at(22, 14.6) : shop.at(22, 16)].all()

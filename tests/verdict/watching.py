@@ -61,3 +61,6 @@ class Shop:
 
     def rows(self, duration, least=1):
         return max(duration // self.step, least)
+
+    def at(self, day, hour):
+        return round((day + hour / 24) * self.day)

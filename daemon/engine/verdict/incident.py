@@ -15,6 +15,7 @@ from tidegauge.engine.verdict.state import (
     VIEWS,
 )
 from tidegauge.engine.vocabulary import Reason
+from tidegauge.forecasters.holt_winters.wariness import SEASONAL
 from tidegauge.times import DAY, HOUR, MINUTE, SECOND, WEEK
 
 LASTING_SAMPLES = 7
@@ -22,7 +23,8 @@ LASTING_SAMPLES = 7
 WANDERING_HOURS, STEADY_HOURS = 0.25, 5.0
 NEAR_COLLAPSE = 0.25  # of the baseline: such a fall is severe however much the series wanders
 MOST_SEVERE = 10.0
-ZERO_SHARE = 0.01  # of the baseline
+DEEP_FALL = 0.4  # of the baseline: a fall to under this holds, even at night when it is small
+FAR_OUT = 1.5  # limits of the mean value: beyond this an incident is severe, though the series wanders
 ABRUPT_FALL, ABRUPT_RISE = 1.3, 3.0  # in jump limits; rises are more often harmless
 STEP_SEVERITY = 2.0  # the level score of such a step, for each jump limit
 LEAVING = 0.3  # the most of the step that the series may have been from its baseline before
@@ -31,7 +33,7 @@ RAMP, RAMP_PEAKS = 5 * MINUTE, 2.0  # at steps under a minute a rate's window tu
 WORSE, STEADY_TIME = 1.1, 30 * MINUTE  # an incident is not adopted while its gap keeps growing by this much
 SUBSIDED = 0.25  # of the worst gap: what is left is judged by its own severity
 LASTING_INCIDENT, LONG_INCIDENT = HOUR, 12 * HOUR
-RETURN_TIME = 3 * DAY
+RETURN_TIME, RETURN_TO_ZERO_TIME = 3 * DAY, 2 * WEEK
 
 
 @inlined
@@ -51,6 +53,12 @@ def _follow(state: Record, work: Record, moment: Record, row: Record, step: int)
         incident.before = work.gap - (row.value - row.expected)
     incident.samples += 1
     _hold_a_step(state, work, moment, row, step)
+    if (
+        incident.far
+        and incident.streak
+        and row.value < DEEP_FALL * min(work.baseline - moment.below, state.blend.level)
+    ):
+        _hold(work, row, True, 1.01, MOST_SEVERE)
     if incident.streak > LASTING_SAMPLES and abs(work.gap) > ESCALATION * max(incident.high, -incident.low):
         incident.started_at = row.time
     away = work.level_score > CALM_SCORE
@@ -67,7 +75,7 @@ def _follow(state: Record, work: Record, moment: Record, row: Record, step: int)
     if incident.stuck:
         incident.stuck_at = row.time
     if incident.routine:
-        work.tamed = work.baseline
+        work.tamed, moment.trust = work.baseline, SEASONAL
         for view in range(SHORT_GAP, LONG_GAP + 1):
             state.views[view] = 0.0
     if troubled and (away or row.reason != Reason.UNUSUAL_PATTERN):
@@ -104,11 +112,16 @@ def _hold_a_step(state: Record, work: Record, moment: Record, row: Record, step:
     if sudden and leaves and size > (ABRUPT_FALL if moved < 0 else ABRUPT_RISE) and abs(moved) > abs(incident.onset):
         incident.onset = moved
     if incident.onset and moved / incident.onset > 0.5 and work.gap / incident.onset > 0.5 and size > CALM_SCORE:
-        if row.score <= 1:
-            work.down, row.reason = moved < 0, Reason.DROP.value if moved < 0 else Reason.SPIKE.value
-        row.score, work.level_score = max(row.score, size), max(work.level_score, STEP_SEVERITY * size)
+        _hold(work, row, moved < 0, size, STEP_SEVERITY * size)
     elif incident.samples > 2:
         incident.onset = 0.0
+
+
+@inlined
+def _hold(work: Record, row: Record, down: bool, score: float, level_score: float) -> None:
+    if row.score <= 1:
+        work.down, row.reason = down, Reason.DROP.value if down else Reason.SPIKE.value
+    row.score, work.level_score = max(row.score, score), max(work.level_score, level_score)
 
 
 @inlined
@@ -116,7 +129,7 @@ def _is_stuck(state: Record, work: Record, row: Record) -> bool:
     """At zero, or at any one value in a series that normally moves."""
     seen = state.values
     moves = seen.repeats < 0.5
-    at_zero = 0 <= row.value < ZERO_SHARE * work.baseline and not seen.negative and (moves or state.incident.far)
+    at_zero = 0 <= row.value < values.ZERO_SHARE * work.baseline and not seen.negative and (moves or state.incident.far)
     repeating = moves and row.value == seen.last and seen.run >= max(2 * seen.longest_run, 4)
     return row.reason == Reason.FLAT_LINE or repeating or (at_zero and state.incident.streak >= LASTING_SAMPLES)
 
@@ -128,6 +141,10 @@ def _watch(state: Record, work: Record, time: int, step: int) -> None:
     incident.offset += rate * (work.gap - incident.offset)
     collapsing = work.baseline + work.gap < NEAR_COLLAPSE * work.baseline and incident.far
     severity = MOST_SEVERE if collapsing else min(work.level_score, MOST_SEVERE)
+    # At short steps even the long mean spans only minutes, so nearly every series counts as wandering.
+    far_out = abs(state.views[MEAN_VALUE]) / state.limits[2 * MEAN_VALUE + (state.views[MEAN_VALUE] < 0)]
+    if far_out > FAR_OUT and step < 4 * MINUTE:
+        severity = max(severity, min(3 * far_out, MOST_SEVERE))
     if abs(incident.offset) > WORSE * incident.worst:
         incident.worst, incident.worsened_at = abs(incident.offset), time
     incident.severity += rate * (severity - incident.severity)
@@ -178,6 +195,8 @@ def adopt(state: Record, moment: Record, time: int, step: int, value: float, amo
         state.values.repeats = 1.0
     _end(state, moment, time, step)
     spans.close(state, time, step)
+    risen = not state.values.negative and state.values.mean < 5 * values.ZERO_SHARE * amount
+    state.from_zero = risen or (state.from_zero and state.way_back != 0)
     state.way_back, state.adopted_at = state.way_back - amount, time
     move_level(state, amount)
     state.values.lowest = min(state.values.lowest, value)
@@ -188,10 +207,14 @@ def has_returned(state: Record, time: int) -> bool:
     """Whether the series is back where it was before its last adoption. A late recovery must not page."""
     if not state.way_back:
         return False
+    if state.from_zero:  # errors that stop and queues that drain, however they have grown since
+        state.way_back = min(-state.blend.level, -1e-300)
     returned = True
     for recent in range(3):  # for some samples, and not in passing during a spike
         returned &= abs(state.blend.offsets[recent] - state.way_back) < 0.4 * abs(state.way_back)
-    if returned or time - state.adopted_at > max(RETURN_TIME, 8 * state.step):
+    if returned or time - state.adopted_at > max(
+        RETURN_TO_ZERO_TIME if state.from_zero else RETURN_TIME, 8 * state.step
+    ):
         state.way_back = 0.0
     return returned
 

@@ -66,6 +66,7 @@ SPIKY_REACH = 4.0  # but two huge incidents raise it no more than this many time
 
 # Least values, which normal noise would give: a range that was wide for a while leaves peaks that are too low.
 LEAST_JUMP = 2.2  # the usual peak, in mean jumps
+FINE_POWER = 0.2  # which grows with this power of the samples in a span
 LEAST_MEAN_VALUE = 1.8  # the limit, in mean gaps
 LEAST_DETECTOR = 0.3  # the limit, in textbook thresholds
 PATTERN_SAMPLES = 300  # the detectors' scores settle once their windows are full
@@ -116,7 +117,9 @@ def _limit(state: Record, side: int, usual: float) -> float:
 @subroutine
 def _capped_limit(state: Record, side: int, ranks: tuple[float, float, float], opposite: float, step: int) -> float:
     calibration, (median, quartile, rare) = CALIBRATIONS[side // 2], ranks
-    usual = max(median, MIRROR * opposite, LEAST_JUMP * state.jump_size if side // 2 == JUMP else 0.0)
+    usual = max(median, MIRROR * opposite)
+    if side // 2 == JUMP:
+        usual = max(usual, LEAST_JUMP * state.jump_size * max(5 * MINUTE / step, 1.0) ** FINE_POWER)
     if not median > 0:
         return _limit(state, side, usual)
     cap = usual * calibration.cap * (quartile / median) ** calibration.tail * (rare / quartile) ** RARE_POWER

@@ -3,6 +3,7 @@
 from tidegauge.compiler import Record, inlined, subroutine
 from tidegauge.engine.alerting import CALM_SCORE
 from tidegauge.engine.verdict.state import EPISODES, JUMP
+from tidegauge.engine.verdict.values import ZERO_SHARE
 from tidegauge.forecasters.durations import DAY, HOUR, MINUTE, WEEK
 from tidegauge.times import SECOND
 
@@ -13,6 +14,7 @@ ALIKE = 2.0  # how much the two may differ in size
 LOOSE_SLACK, RECENT_CYCLES, SEVERAL, MOST = 1.5 * HOUR, 14, 3, 0.8
 # A short job may stay away on a day of the week on which it has stayed away lately.
 SHORT_JOB, RECENT_WEEKS = HOUR, 3
+OVERRUN = 2.0  # how much longer than those before it an event may last
 ROUTINE_REACH = 1.5  # how much larger than the second largest of those before it an event may be
 
 
@@ -31,15 +33,19 @@ def excuse(state: Record, work: Record, moment: Record, row: Record) -> bool:
     """If the sample is part of a recurring event, widen its range to hold the event and lower its score."""
     # At its usual level, the series merely lacks an event that the baseline expects: one that came early or late.
     lacking = abs(row.value - state.blend.level) < state.limits[2 * JUMP]
+    age = 0.0 if lacking else (row.time - state.incident.started_at) / SECOND
     reach = 0.0
     for period in (DAY, WEEK, moment.period):
         if period >= 4 * moment.step:
             for down in (work.down, work.down != lacking):
-                reach = max(reach, _punctual(state, moment, period, down), _habitual(state, moment, period, down))
+                reach = max(reach, _punctual(state, moment, period, down, age))
+                if lacking or not down:  # a job adds to a series, and dips at odd times are no job
+                    reach = max(reach, _habitual(state, moment, period, down, age))
     for weeks in range(1, RECENT_WEEKS + 1 if lacking and 2 * moment.step < SHORT_JOB else 0):
-        reach = max(reach, _peak_before(state, moment, WEEK, weeks, work.down, SHORT_JOB))
+        reach = max(reach, _peak_before(state, moment, WEEK, weeks, work.down, age, SHORT_JOB))
     reach *= ROUTINE_REACH
-    if reach <= abs(work.gap):
+    collapsed = state.incident.far and 0 <= row.value < ZERO_SHARE * work.baseline and not lacking
+    if collapsed or reach <= abs(work.gap):
         return False
     row.score = min(row.score, CALM_SCORE * abs(work.gap) / reach)
     if work.down:
@@ -50,14 +56,14 @@ def excuse(state: Record, work: Record, moment: Record, row: Record) -> bool:
 
 
 @subroutine
-def _punctual(state: Record, moment: Record, period: float, down: bool) -> float:
-    last = _peak_before(state, moment, period, 1, down, 0.75 * period)
-    earlier = _peak_before(state, moment, period, 2, down, 0.75 * period)
+def _punctual(state: Record, moment: Record, period: float, down: bool, age: float) -> float:
+    last = _peak_before(state, moment, period, 1, down, age, 0.75 * period)
+    earlier = _peak_before(state, moment, period, 2, down, age, 0.75 * period)
     return min(last, earlier) if max(last, earlier) < ALIKE * min(last, earlier) else 0.0
 
 
 @subroutine
-def _habitual(state: Record, moment: Record, period: float, down: bool) -> float:
+def _habitual(state: Record, moment: Record, period: float, down: bool, age: float) -> float:
     slack = _slack(min(period / 16, LOOSE_SLACK), period, moment.step)
     recent = timely = cycles_seen = last_cycle = 0
     largest = second = 0.0
@@ -69,20 +75,28 @@ def _habitual(state: Record, moment: Record, period: float, down: bool) -> float
             recent += 1
             if phase <= last - first < period / 4:
                 timely, cycles_seen, last_cycle = timely + 1, cycles_seen + (cycle != last_cycle), int(cycle)
-                peak = state.episode_peaks[slot, int(down)]
+                peak = state.episode_peaks[slot, int(down)] * _covers(state, slot, moment, age)
                 largest, second = max(largest, peak), max(second, min(largest, peak))
     return second if cycles_seen >= SEVERAL and timely >= MOST * recent else 0.0
 
 
 @subroutine
-def _peak_before(state: Record, moment: Record, period: float, cycles: int, down: bool, longest: float) -> float:
+def _peak_before(
+    state: Record, moment: Record, period: float, cycles: int, down: bool, age: float, longest: float
+) -> float:
     slack = _slack(min(period / 32, SLACK), period, moment.step)
     clock, peak = moment.clock - cycles * period, 0.0
     for slot in range(min(state.episode_count, EPISODES)):
         first, last = state.episode_times[slot, 0], state.episode_times[slot, 1]
-        if first - slack <= clock <= last + slack and last - first < longest:
+        if first - slack <= clock <= last + slack and last - first < longest and _covers(state, slot, moment, age):
             peak = max(peak, state.episode_peaks[slot, int(down)])
     return peak
+
+
+@inlined
+def _covers(state: Record, slot: int, moment: Record, age: float) -> bool:
+    """An event excuses none that has lasted much longer."""
+    return age <= OVERRUN * (state.episode_times[slot, 1] - state.episode_times[slot, 0] + moment.step) + SLACK / 2
 
 
 @inlined

@@ -20,6 +20,7 @@ from tidegauge.engine.vocabulary import Reason
 SURPRISE = 2.4
 MEAN_SURPRISE = 2.5
 PATTERN_SURPRISE = 2.8
+IDLE = 2.0  # usual peaks of the gap: with a baseline under this, staying at zero is no flat line
 YOUTH_DOUBT = 0.9  # how far the means of the gap are discounted on the first day
 
 
@@ -50,7 +51,8 @@ def conclude(state: Record, work: Record, moment: Record, row: Record) -> None:
 
     _hear(work, row, _pattern(state, deviation < 0, least), deviation < 0, Reason.UNUSUAL_PATTERN.value)
 
-    flat = values.flat_score(state.values, row.value)
+    idle = row.value == 0 and work.baseline < IDLE * state.typical[2 * GAP + 1]
+    flat = 0.0 if idle else values.flat_score(state.values, row.value)
     if flat > 1 or (state.incident.stuck and row.value == state.values.last):
         _hear(work, row, min(max(flat, 1.01), 2.0), work.gap <= 0, Reason.FLAT_LINE.value)
         row.reason = Reason.FLAT_LINE.value

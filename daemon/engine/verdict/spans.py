@@ -29,6 +29,7 @@ EARLY_FADE = 0.4  # over the count of spans: the errors of a model that was stil
 # A span with a lasting incident, or in which the series rested, says nothing of the usual peak.
 KNOWN_SPANS = 6  # but until there are more than these, nothing else does either
 STAND_IN = 1.5  # usual peaks, which take the place of an incident's
+INCIDENT_SHARE = 0.3  # of its limit: the most of an incident that the gap's records take, as their margins are wide
 RARE_DAYS, RARE_BURST = 2, 5  # incidents that keep coming more often than this are the series' nature
 BUSY_SHARE = 0.5  # of samples that change: a series that has not been this busy for a week is sparse, and not resting
 
@@ -64,7 +65,9 @@ def close(state: Record, time: int, step: int) -> None:
     troubled = known and state.lasted and _is_rare(state, time, step)
     if state.span_changes > BUSY_SHARE * state.span_samples and not state.lasted:
         state.busy_at = time
-    rested = known and 0 < time - state.busy_at < WEEK and state.span_changes < BUSY_SHARE * state.span_samples
+    busy = time - state.busy_at < WEEK
+    seasoning = busy and time - state.born_at < 2 * WEEK  # the incident may be a weekend that is still to be learnt
+    rested = known and busy and state.span_changes < BUSY_SHARE * state.span_samples
     for side in range(POINT_SIDES):
         peak, usual = state.peaks[side], state.typical[side]
         peak = min(peak, STAND_IN * usual) if troubled else max(peak, usual) if rested else peak
@@ -74,6 +77,8 @@ def close(state: Record, time: int, step: int) -> None:
     for side in range(2 * VIEWS):
         kept = 1 - RECORD_FADE - (0.0 if side // 2 in (VALUE, MEAN_VALUE) else EARLY_FADE / (state.spans + 4))
         peak, record = state.peaks[side], state.record[side] * kept
+        if troubled and not seasoning and (side // 2 == GAP or SHORT_GAP <= side // 2 <= LONG_GAP):
+            peak = min(peak, max(record, INCIDENT_SHARE * state.limits[side]))
         state.runner_up[side] = max(state.runner_up[side] * kept, min(peak, record))
         state.record[side] = max(record, peak)
         if state.spans > FIRST_SPANS:

@@ -84,6 +84,7 @@ VERDICT = record(
     ("record", "f8", 2 * VIEWS),
     ("runner_up", "f8", 2 * VIEWS),
     ("past_peaks", "f4", (POINT_SIDES, RANKED_SPANS)),
+    ("from_zero", "?"),  # the way back leads there
     ("lasted", "?"),  # the open span has had a lasting incident
     ("busy_at", "i8"),
     ("allowance_used_until", "i8"),

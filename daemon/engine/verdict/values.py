@@ -6,6 +6,7 @@ from tidegauge.times import DAY
 MEAN_DAYS, LOWEST_DAYS = 7, 30
 LOWEST_YIELD = 0.2  # how much of an incident's low is remembered
 FAR_SHARE = 0.1  # of the mean: a series whose lowest value is above this is far from zero
+ZERO_SHARE = 0.01  # of the baseline: a value under this is as good as zero
 GLITCH = 100.0
 FLAT_FACTOR, FLAT_SAMPLES = 3.0, 12
 CONSTANT_TOLERANCE = 0.001  # a constant has no noise to measure a change by, so its own size stands in

@@ -4,6 +4,8 @@ import numpy as np
 
 from tidegauge.config import Config
 from tidegauge.engine.engine import Engine
+from tidegauge.engine.records import SAMPLE
+from tidegauge.engine.scheduling import tasks
 from tidegauge.engine.stream import Flush, Forget, Tick
 from tidegauge.series import Series
 from tidegauge.sources.decoded import Decoded
@@ -19,6 +21,7 @@ def rehearse(config: Config, now: int) -> None:
     times = now - MINUTE + SECOND * np.arange(4)
     decoded = Decoded(np.ones(4, np.uint64), times, np.ones(4), lambda place: Series("rehearsal"))
     engine.apply(intake.admit(decoded, now).batch)
+    tasks(np.zeros(2, SAMPLE), np.zeros(1, np.int32), 1, whole=False)  # as for a batch with many samples a series
     ids = engine.registry.ids()
     engine.forecast(ids, np.full((len(ids), 1), now + MINUTE))
     engine.apply(Tick(now))

@@ -84,9 +84,9 @@ def peer_costs():
 
 
 def measure():
-    peer = 1 / sum(peer_costs().values())
     mature = Fleet(1000).warmed(15 * SEASON)
-    small = mature.rate(1024)
+    # They take turns, and each keeps its best, since a shared machine's speed changes from minute to minute.
+    peer, small = np.max([(1 / sum(peer_costs().values()), mature.rate(1024)) for _ in range(3)], axis=0)
     # Refits are staggered, so every pass has its share of them. Limits are set for all at once, every 48 passes.
     fleet = mature.multiplied(100_000)
     large = fleet.rate(48)

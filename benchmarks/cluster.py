@@ -30,7 +30,7 @@ from tidegauge.config.cluster import Cluster
 from tidegauge.service.journal import wall_clock
 from tidegauge.sources.remote_write import decode_write_v1
 
-TURNS = 2  # the contenders take turns, so that a change in the machine's speed meets them alike
+TURNS = 8  # the contenders take turns, so that a change in the machine's speed meets them alike
 
 
 class Contender(Receiver):

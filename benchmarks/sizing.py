@@ -11,16 +11,16 @@ from tidegauge.store.chart_points import POINT
 from tidegauge.times import DAY, SECOND
 
 # Measured.
-SAMPLES_PER_CPU_SECOND = {10_000: 480_000, 100_000: 450_000}  # python -m benchmarks.ingest
+SAMPLES_PER_CPU_SECOND = {10_000: 575_000, 100_000: 480_000}  # python -m benchmarks.ingest
 SNAPSHOT_SERIES_BYTES = 21_000  # tidegauge_snapshot_size_bytes, by tidegauge_series
 SNAPSHOT_SERIES_CPU_SECONDS = 32e-6  # from SIGTERM to exit
 KAFKA_SAMPLE_BYTES = 29  # the messages after LZ4, and 5 for the events topic
+CLUSTER_CPU = 1.6  # as a multiple of one daemon's: python -m benchmarks.cluster
 
 # Chosen.
 FLEETS = 10_000, 100_000, 1_000_000, 10_000_000
 STEP_SECONDS = 15
 PROCESS_SERIES = 500_000
-CLUSTER_CPU = 1.5  # as a multiple of one daemon's; python -m benchmarks.cluster measures it
 HEADROOM = 2  # for bursts, and for catching up after a failure
 STORAGE = Storage()
 
@@ -39,7 +39,7 @@ def table() -> str:
         "Samples a CPU-second, by remote write": rates,
         "A snapshot": f"{SNAPSHOT_SERIES_CPU_SECONDS * 1e6:.0f} µs and {SNAPSHOT_SERIES_BYTES // 1000} KB a series",
         "Cores": f"{HEADROOM} times the need of samples and snapshots. Scrapes and the page come on top.",
-        "A cluster's CPU": f"An allowance of {CLUSTER_CPU} times one daemon's, Kafka aside",
+        "A cluster's CPU": f"{CLUSTER_CPU} times one daemon's, Kafka aside",
         "Memory": f"{SERIES_BYTES // 1024} KiB a series and {RESERVED_BYTES // 2**20} MiB a process, "
         f"in {USABLE_SHARE:.0%} of the limit",
         "Disk": "Three snapshots, two logs, and a day of charts",

@@ -2,16 +2,16 @@
 
 import json
 import secrets
-import shutil
 import signal
 import time
 from contextlib import ExitStack
 from urllib.parse import quote
 
 import numpy as np
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.daemon_process import DaemonProcess, wait_until
+from tests.integration.browser import chromium
 from tests.sinks.webhook import Webhook
 
 PATIENCE, PARTITIONS = 300, 6
@@ -76,7 +76,7 @@ def test_a_fault_is_one_incident_on_every_node_and_pages_once_though_the_desk_fr
             node.wait_for_log("Ready on", seconds=600)
         desk_url = owners(nodes[0], 2)[0]
         other, desk = sorted(nodes, key=lambda node: node.url == desk_url)
-        browser = stack.enter_context(sync_playwright()).chromium.launch(executable_path=shutil.which("chromium"))
+        browser = stack.enter_context(chromium())
         page = browser.new_context(base_url=other.url, extra_http_headers=SIGNED).new_page()
         page.set_default_timeout(PATIENCE * 1000)
         expect.set_options(timeout=PATIENCE * 1000)

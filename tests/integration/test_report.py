@@ -1,24 +1,21 @@
 """The report in Chromium."""
 
-import shutil
-
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import tidegauge
 from tests.backtesting.shop import OUTAGES, run, shop
+from tests.integration.browser import chromium
 
 MARKUP = "</script><img src=x onerror=alert(1)><!-- {{7*7}} é"
 
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which("chromium")
-    assert chromium, "install Debian's chromium"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture

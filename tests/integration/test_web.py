@@ -1,17 +1,17 @@
 """The web page in Chromium: every view and every button."""
 
 import re
-import shutil
 import time
 from contextlib import ExitStack
 from urllib.parse import parse_qs, quote, urlsplit
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.cluster.nodes import node, settle
 from tests.daemon_process import wait_until
+from tests.integration.browser import chromium
 from tests.kafka_mock import MockKafka
 from tests.service.in_process import running
 
@@ -42,10 +42,8 @@ def send_fleet(daemon, headers=None):
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which("chromium")
-    assert chromium, "install Debian's chromium"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture
